@@ -18,5 +18,6 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(common)
 if(DEFT_BUILD_TESTS)
 endif()

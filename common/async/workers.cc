@@ -1,0 +1,40 @@
+#include "common/async/workers.h"
+
+#include <exception>
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/strand.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+namespace deft {
+
+namespace asio = boost::asio;
+
+Workers::Workers(size_t threads) : pool_(std::make_unique<asio::thread_pool>(threads)) {}
+
+Workers::~Workers() { Join(); }
+
+void Workers::Join() { pool_->join(); }
+
+Executor Workers::NewStrand() { return asio::make_strand(*pool_); }
+
+void Workers::Spawn(std::function<Task<>()> start) {
+  asio::co_spawn(NewStrand(), std::move(start), [](const std::exception_ptr& bug) {
+    if (bug) std::rethrow_exception(bug);
+  });
+}
+
+Task<> Workers::RunVoid(std::function<void()> function) {
+  auto suspend = [this, function = std::move(function)](auto handler) mutable {
+    asio::post(*pool_, [function = std::move(function), handler = std::move(handler)]() mutable {
+      function();
+      asio::post(std::move(handler));
+    });
+  };
+  return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(std::move(suspend),
+                                                                      asio::use_awaitable);
+}
+
+}  // namespace deft

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <future>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "common/async/task.h"
+
+namespace boost::asio {
+class thread_pool;
+}
+
+namespace deft {
+
+// A fixed number of threads. Thread-safe. A service keeps one set for its Tasks and another for
+// calls that block, so that a slow disk never holds up a stream.
+class Workers {
+ public:
+  explicit Workers(size_t threads);
+  ~Workers();
+
+  // Waits for everything that was started. Nothing more may be.
+  void Join();
+
+  Executor NewStrand();
+
+  // Runs the Task that `start` returns on a new strand. `start` lives until that Task ends.
+  void Spawn(std::function<Task<>()> start);
+
+  // Calls `function` on one of these threads, then resumes the awaiting Task on its own strand.
+  template <typename Function>
+  Task<std::invoke_result_t<Function&>> Run(Function function) {
+    std::optional<std::invoke_result_t<Function&>> result;
+    co_await RunVoid([&] { result.emplace(function()); });
+    co_return *std::move(result);  // NOLINT(bugprone-unchecked-optional-access)
+  }
+
+  // Runs `task` here and blocks the caller until it ends. For code that is not itself a Task.
+  template <typename T>
+  T BlockOn(Task<T> task) {
+    const auto promise = std::make_shared<std::promise<T>>();
+    Spawn([&task, promise]() -> Task<> {
+      Task<T> owned = std::move(task);
+      T value = co_await std::move(owned);
+      promise->set_value(std::move(value));
+    });
+    return promise->get_future().get();
+  }
+
+ private:
+  Task<> RunVoid(std::function<void()> function);
+
+  std::unique_ptr<boost::asio::thread_pool> pool_;
+};
+
+}  // namespace deft

@@ -1,0 +1,70 @@
+#include "common/attest/index.h"
+
+#include <algorithm>
+
+#include "common/attest/statement.h"
+#include "common/base/proto.h"
+
+namespace deft {
+namespace {
+
+constexpr std::string_view kPredicateType = "urn:deft:index:v1";
+
+}  // namespace
+
+v1::Envelope SignIndex(const v1::Index& index, const SigningKey& key) {
+  // in-toto requires a subject with a digest. An index's is that of its own predicate.
+  const Subject self{.name = fmt::format("{}/{}", index.tenant(), index.namespace_()),
+                     .digest = Digest::Of(ToJson(index))};
+  return SignStatement({self}, kPredicateType, index, key);
+}
+
+StatusOr<VerifiedIndex> VerifiedIndex::Verify(const v1::Envelope& envelope, const KeySet& trusted,
+                                              std::string_view tenant) {
+  v1::Index index;
+  RETURN_IF_ERROR(
+      Annotate(OpenStatement(envelope, trusted, kPredicateType, index), "the index is refused"));
+  if (index.tenant() != NamespaceOwner(tenant, index.namespace_())) {
+    return PermissionDenied("the index is refused: it is another tenant's");
+  }
+  return VerifiedIndex(std::move(index), envelope.SerializeAsString());
+}
+
+Status VerifiedIndex::CheckCurrent(absl::Time now, IndexPosition newest_seen) const {
+  const absl::Time expiry = FromProto(statement_.expire_time());
+  if (now >= expiry) {
+    return FailedPrecondition("the index of {} expired at {}", statement_.namespace_(),
+                              absl::FormatTime(absl::RFC3339_sec, expiry, absl::UTCTimeZone()));
+  }
+  if (position() < newest_seen) {
+    return Aborted(
+        "the index of {} (epoch {}, sequence {}) is older than one already seen (epoch {}, "
+        "sequence {})",
+        statement_.namespace_(), statement_.epoch(), statement_.sequence(), newest_seen.epoch,
+        newest_seen.sequence);
+  }
+  return OkStatus();
+}
+
+const v1::IndexedSkill* VerifiedIndex::FindSkill(std::string_view name) const {
+  const auto& skills = statement_.skills();
+  const auto found = std::partition_point(skills.begin(), skills.end(),
+                                          [&](const auto& skill) { return skill.name() < name; });
+  return found != skills.end() && found->name() == name ? &*found : nullptr;
+}
+
+Status VerifiedIndex::CheckLists(const v1::Release& release) const {
+  const v1::IndexedSkill* skill = FindSkill(release.name());
+  if (skill != nullptr && release.tenant() == statement_.tenant() &&
+      release.namespace_() == statement_.namespace_()) {
+    for (const v1::IndexedVersion& listed : skill->versions()) {
+      if (listed.version() != release.version() || listed.digest() != release.digest()) continue;
+      return listed.revoked() ? PermissionDenied("{} is revoked", VersionName(release))
+                              : OkStatus();
+    }
+  }
+  return PermissionDenied("the index of {} does not list the release {}", statement_.namespace_(),
+                          VersionName(release));
+}
+
+}  // namespace deft

@@ -1,0 +1,41 @@
+#include "common/attest/receipt.h"
+
+#include "common/attest/statement.h"
+
+namespace deft {
+namespace {
+
+constexpr std::string_view kPredicateType = "urn:deft:receipt:v1";
+
+}  // namespace
+
+std::vector<std::string> ArgumentsOf(const v1::Command& command) {
+  if (command.argv().empty()) return {"/bin/bash", "-c", command.shell()};
+  return {command.argv().begin(), command.argv().end()};
+}
+
+Digest CommandDigest(const v1::Command& command) {
+  std::string joined;
+  for (const std::string& argument : ArgumentsOf(command)) joined += argument + '\0';
+  return Digest::Of(joined);
+}
+
+v1::Envelope SignReceipt(const v1::Receipt& receipt, const SigningKey& key) {
+  const v1::Outcome& outcome = receipt.outcome();
+  std::vector<Subject> subjects = {{"stdout", Digest::Parse(outcome.stdout_digest()).value()},
+                                   {"stderr", Digest::Parse(outcome.stderr_digest()).value()}};
+  for (const v1::FileChange& change : outcome.changes()) {
+    if (change.entry().type() != v1::FILE_TYPE_REGULAR) continue;
+    subjects.push_back({change.entry().path(), Digest::Parse(change.entry().digest()).value()});
+  }
+  return SignStatement(subjects, kPredicateType, receipt, key);
+}
+
+StatusOr<v1::Receipt> VerifyReceipt(const v1::Envelope& envelope, const KeySet& trusted) {
+  v1::Receipt receipt;
+  RETURN_IF_ERROR(Annotate(OpenStatement(envelope, trusted, kPredicateType, receipt),
+                           "the receipt is refused"));
+  return receipt;
+}
+
+}  // namespace deft

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+#include "common/crypto/digest.h"
+#include "common/crypto/keys.h"
+#include "deft/v1/attestation.pb.h"
+#include "deft/v1/sandbox.pb.h"
+
+namespace deft {
+
+// The arguments that `command` starts, and their digest as a receipt gives it.
+std::vector<std::string> ArgumentsOf(const v1::Command& command);
+Digest CommandDigest(const v1::Command& command);
+
+v1::Envelope SignReceipt(const v1::Receipt& receipt, const SigningKey& key);
+
+// PERMISSION_DENIED: no trusted key signed it.
+StatusOr<v1::Receipt> VerifyReceipt(const v1::Envelope& envelope, const KeySet& trusted);
+
+}  // namespace deft

@@ -1,0 +1,24 @@
+// The services' log, on standard error. It never holds a secret, a prompt or a file's content.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace deft {
+
+enum class LogLevel { kInfo, kWarning, kError };
+
+// Names the program in every later line. Call it before any other thread starts.
+void StartLog(const std::string& program);
+
+void WriteLog(LogLevel level, std::string_view message);
+
+template <typename... Args>
+void Log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
+  WriteLog(level, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace deft

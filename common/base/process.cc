@@ -1,0 +1,80 @@
+#include "common/base/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "common/base/host_file.h"
+
+namespace deft {
+
+StatusOr<pid_t> SpawnProcess(const ProcessSpec& spec) {
+  posix_spawn_file_actions_t actions;
+  posix_spawnattr_t attributes;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawnattr_init(&attributes);
+  const absl::Cleanup destroy = [&] {
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+  };
+
+  // Copy each source above the targets first, so that filling one target overwrites no source.
+  const int count = static_cast<int>(spec.descriptors.size());
+  std::vector<Descriptor> copies;
+  for (int target = 0; target < count; ++target) {
+    const int source = spec.descriptors[target];
+    if (source < 0) {
+      posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
+      continue;
+    }
+    const Descriptor& copy = copies.emplace_back(fcntl(source, F_DUPFD_CLOEXEC, count));
+    if (!copy) return ErrnoStatus("cannot copy a descriptor");
+    posix_spawn_file_actions_adddup2(&actions, copy.get(), target);
+  }
+  posix_spawn_file_actions_addclosefrom_np(&actions, count);
+
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+
+  std::vector<char*> argv;
+  argv.reserve(spec.argv.size() + 1);
+  for (const std::string& argument : spec.argv) argv.push_back(const_cast<char*>(argument.c_str()));
+  argv.push_back(nullptr);
+  std::array<char*, 1> no_environment = {nullptr};
+
+  pid_t pid = 0;
+  errno = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(),
+                       spec.inherit_environment ? environ : no_environment.data());
+  if (errno != 0) return ErrnoStatus(fmt::format("cannot start {}", spec.argv[0]));
+  return pid;
+}
+
+sigset_t SignalSet(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
+}
+
+void BlockSignals(const sigset_t& signals) {
+  CHECK(pthread_sigmask(SIG_BLOCK, &signals, nullptr) == 0);
+}
+
+int AwaitSignal(const sigset_t& signals) {
+  int signal = 0;
+  CHECK(sigwait(&signals, &signal) == 0);
+  return signal;
+}
+
+}  // namespace deft

@@ -1,0 +1,33 @@
+// Child processes and signals.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+
+namespace deft {
+
+struct ProcessSpec {
+  // The first is the program, looked up in this process's PATH.
+  std::vector<std::string> argv;
+  // The child's descriptor N is `descriptors[N]`, or /dev/null for -1. It inherits no others.
+  std::vector<int> descriptors;
+  bool inherit_environment = false;
+};
+
+// Starts a child in a process group of its own, with default signal handling. Safe in a process
+// with threads: the child runs none of our code before it execs. The caller must reap it.
+StatusOr<pid_t> SpawnProcess(const ProcessSpec& spec);
+
+// Signals are handled by waiting for them. Block them before any thread starts, since threads
+// inherit the mask.
+sigset_t SignalSet(std::initializer_list<int> signals);
+void BlockSignals(const sigset_t& signals);
+int AwaitSignal(const sigset_t& signals);
+
+}  // namespace deft

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/async/task.h"
+#include "common/attest/index.h"
+#include "common/base/status.h"
+#include "common/crypto/keys.h"
+#include "common/rpc/call_options.h"
+#include "common/skill/verified_skill.h"
+#include "deft/v1/config.pb.h"
+
+namespace deft {
+
+// An index as the registry last served it.
+struct FetchedIndex {
+  VerifiedIndex index;
+  std::string etag;
+};
+
+// Reads from the registry, and trusts it for nothing: all that comes out was verified against the
+// trust roots. Thread-safe. A failure to verify is PERMISSION_DENIED.
+class RegistryClient {
+ public:
+  static StatusOr<std::unique_ptr<RegistryClient>> Create(const v1::Endpoint& endpoint,
+                                                          const v1::TrustConfig& trust);
+  ~RegistryClient();
+
+  // The index of the namespace that `tenant` knows as `name`. That is `known` itself, which may be
+  // null, if nothing has changed since. It may have expired, or be older than `known`.
+  Task<StatusOr<std::shared_ptr<const FetchedIndex>>> GetIndex(
+      const CallOptions& options, const std::string& tenant, const std::string& name,
+      std::shared_ptr<const FetchedIndex> known) const;
+
+  // One of the versions that `index` lists.
+  Task<StatusOr<VerifiedSkill>> Fetch(const CallOptions& options, const VerifiedIndex& index,
+                                      const std::string& name, const std::string& version) const;
+
+ private:
+  struct Connection;
+
+  RegistryClient(std::unique_ptr<Connection> connection, KeySet trusted);
+
+  std::unique_ptr<Connection> connection_;
+  KeySet trusted_;
+};
+
+}  // namespace deft

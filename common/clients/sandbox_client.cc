@@ -1,0 +1,150 @@
+#include "common/clients/sandbox_client.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/attest/receipt.h"
+#include "common/base/proto.h"
+#include "common/files/chunks.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/client_call.h"
+#include "deft/v1/sandbox.grpc.pb.h"
+
+namespace deft {
+namespace {
+
+using Stream = ClientBidiStream<v1::ExecuteRequest, v1::ExecuteResponse>;
+
+// How long a call may take beyond the command's own timeout, to move files both ways.
+constexpr absl::Duration kTransferTimeout = absl::Minutes(10);
+
+// The messages of one Execute call.
+class Exchange {
+ public:
+  Exchange(Stream& stream, CommandHost& host) : stream_(stream), host_(host) {}
+
+  // Returns when the stream ends, or with an error of our own side.
+  Task<Status> Run(const v1::Command& command) {
+    v1::ExecuteRequest request;
+    *request.mutable_command() = command;
+    co_await stream_.Write(request);
+
+    v1::ExecuteResponse response;
+    while (co_await stream_.Read(response)) {
+      for (const std::string& digest : response.missing().digests()) {
+        CO_ASSIGN_OR_RETURN(const bool open, co_await Send(digest));
+        if (!open) break;
+      }
+      if (response.has_output()) {
+        stdout_.Add(response.output().stdout());
+        stderr_.Add(response.output().stderr());
+        host_.OnOutput(response.output());
+      }
+      if (response.has_blob()) CO_RETURN_IF_ERROR(co_await Receive(response.blob()));
+      if (response.has_result()) envelope_ = response.result().receipt();
+    }
+    co_return OkStatus();
+  }
+
+  StatusOr<ExecutedCommand> Verify(const v1::Command& command, const KeySet& trusted) && {
+    ASSIGN_OR_RETURN(v1::Receipt receipt, VerifyReceipt(envelope_, trusted));
+    const auto was_mounted = [&](const v1::Mount& mount) {
+      return std::ranges::any_of(receipt.inputs(), [&](const v1::Mount& input) {
+        return input.path() == mount.path() && input.tree_digest() == mount.tree_digest();
+      });
+    };
+    if (receipt.command_digest() != CommandDigest(command).text() ||
+        receipt.run_id() != command.run_id() || receipt.call_id() != command.call_id() ||
+        receipt.skill_set_digest() != command.skill_set_digest() ||
+        !std::ranges::all_of(command.mounts(), was_mounted)) {
+      return DataLoss("the receipt is refused: it is another command's");
+    }
+    if (receipt.outcome().stdout_digest() != std::move(stdout_).Finish().text() ||
+        receipt.outcome().stderr_digest() != std::move(stderr_).Finish().text()) {
+      return DataLoss("the receipt is refused: it is for other output than was received");
+    }
+    return ExecutedCommand{std::move(receipt), std::move(envelope_)};
+  }
+
+ private:
+  // Returns whether the stream is still open.
+  Task<StatusOr<bool>> Send(const std::string& wanted) {
+    CO_ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(wanted));
+    CO_ASSIGN_OR_RETURN(const std::string content, co_await host_.LoadBlob(digest));
+    const std::vector<std::string_view> chunks = Chunks(content);
+    for (const std::string_view& data : chunks) {
+      v1::ExecuteRequest request;
+      request.mutable_blob()->set_digest(wanted);
+      request.mutable_blob()->set_data(data.data(), data.size());
+      request.mutable_blob()->set_last(&data == &chunks.back());
+      if (!co_await stream_.Write(request)) co_return false;
+    }
+    co_return true;
+  }
+
+  Task<Status> Receive(const v1::BlobChunk& chunk) {
+    incoming_ += chunk.data();
+    if (incoming_.size() > kMaxFileBytes)
+      co_return DataLoss("the sandbox sent a file over 256 MiB");
+    if (!chunk.last()) co_return OkStatus();
+    const Digest digest = Digest::Of(incoming_);
+    if (digest.text() != chunk.digest()) {
+      co_return DataLoss("the sandbox sent a file that does not match its digest");
+    }
+    co_return co_await host_.StoreBlob(digest, std::exchange(incoming_, {}));
+  }
+
+  Stream& stream_;
+  CommandHost& host_;
+  Hasher stdout_;
+  Hasher stderr_;
+  std::string incoming_;
+  v1::Envelope envelope_;
+};
+
+}  // namespace
+
+struct SandboxClient::Connection {
+  std::string description;
+  std::unique_ptr<v1::SandboxService::Stub> stub;
+};
+
+SandboxClient::SandboxClient(std::unique_ptr<Connection> connection, KeySet trusted)
+    : connection_(std::move(connection)), trusted_(std::move(trusted)) {}
+
+SandboxClient::~SandboxClient() = default;
+
+StatusOr<std::unique_ptr<SandboxClient>> SandboxClient::Create(const v1::Endpoint& endpoint,
+                                                               const v1::TrustConfig& trust) {
+  ASSIGN_OR_RETURN(const auto channel, Annotate(OpenChannel(endpoint), "the sandbox"));
+  ASSIGN_OR_RETURN(KeySet trusted, LoadKeySet(trust.sandbox_key_files()));
+  if (trusted.empty()) {
+    return InvalidArgument("trust.sandbox_key_files is empty, so no receipt could be verified");
+  }
+  auto connection = std::make_unique<Connection>(
+      Connection{"the sandbox at " + endpoint.address(), v1::SandboxService::NewStub(channel)});
+  return std::unique_ptr<SandboxClient>(
+      new SandboxClient(std::move(connection), std::move(trusted)));
+}
+
+Task<StatusOr<ExecutedCommand>> SandboxClient::Execute(const CallOptions& options,
+                                                       const v1::Command& command,
+                                                       CommandHost& host) const {
+  CallContext context(options, FromProto(command.limits().timeout()) + kTransferTimeout);
+  Stream stream;
+  connection_->stub->async()->Execute(context.get(), &stream);
+  stream.Start();
+
+  Exchange exchange(stream, host);
+  const Status exchanged = co_await exchange.Run(command);
+  if (!exchanged.ok()) context.get()->TryCancel();
+  const Status finished = co_await stream.Finish();
+  CO_RETURN_IF_ERROR(exchanged);
+  CO_RETURN_IF_ERROR(Annotate(finished, connection_->description));
+
+  StatusOr<ExecutedCommand> executed = std::move(exchange).Verify(command, trusted_);
+  if (!executed.ok()) co_return DataLoss("{}", MessageOf(executed.status()));
+  co_return executed;
+}
+
+}  // namespace deft

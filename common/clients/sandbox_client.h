@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/async/task.h"
+#include "common/base/status.h"
+#include "common/crypto/digest.h"
+#include "common/crypto/keys.h"
+#include "common/rpc/call_options.h"
+#include "deft/v1/config.pb.h"
+#include "deft/v1/sandbox.pb.h"
+
+namespace deft {
+
+// The caller's side of one command: where its files come from, and where its results go.
+class CommandHost {
+ public:
+  virtual ~CommandHost() = default;
+
+  // A blob that the sandbox lacks.
+  virtual Task<StatusOr<std::string>> LoadBlob(const Digest& digest) = 0;
+
+  // A blob that the command created. It has been checked against `digest`.
+  virtual Task<Status> StoreBlob(const Digest& digest, std::string content) = 0;
+
+  // As it comes, and so before the receipt vouches for it.
+  virtual void OnOutput(const v1::Output& output) = 0;
+};
+
+struct ExecutedCommand {
+  v1::Receipt receipt;
+  v1::Envelope envelope;
+};
+
+// Runs commands in the sandbox. Thread-safe.
+class SandboxClient {
+ public:
+  static StatusOr<std::unique_ptr<SandboxClient>> Create(const v1::Endpoint& endpoint,
+                                                         const v1::TrustConfig& trust);
+  ~SandboxClient();
+
+  // Succeeds only if a trusted key signed a receipt for this very command, with these inputs and
+  // the output that `host` was given. Otherwise it fails with DATA_LOSS, or as the RPC does.
+  Task<StatusOr<ExecutedCommand>> Execute(const CallOptions& options, const v1::Command& command,
+                                          CommandHost& host) const;
+
+ private:
+  struct Connection;
+
+  SandboxClient(std::unique_ptr<Connection> connection, KeySet trusted);
+
+  std::unique_ptr<Connection> connection_;
+  KeySet trusted_;
+};
+
+}  // namespace deft

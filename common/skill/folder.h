@@ -1,0 +1,33 @@
+// Skills in folders on this machine.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "common/base/host_file.h"
+#include "common/base/status.h"
+#include "common/skill/bundle.h"
+#include "common/skill/frontmatter.h"
+
+namespace deft {
+
+struct FoundSkills {
+  std::vector<fs::path> folders;  // Sorted. Never empty.
+  Diagnostics diagnostics;        // What could not be searched.
+};
+
+// Finds the folders that hold a SKILL.md: `path` itself, or else those below it, through links and
+// up to 8 levels of categories. `path` may also be a SKILL.md.
+//
+// NOT_FOUND: `path` does not exist, or holds no skill.
+StatusOr<FoundSkills> FindSkills(const fs::path& path);
+
+struct SkillFolder {
+  SkillReading reading;
+  // Present whenever a lenient reading is ok().
+  std::optional<SkillBundle> bundle;
+};
+
+SkillFolder ReadSkillFolder(const fs::path& folder, Reading reading);
+
+}  // namespace deft
