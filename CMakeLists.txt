@@ -19,5 +19,6 @@ include(cmake/targets.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)
+add_subdirectory(skill_registry)
 if(DEFT_BUILD_TESTS)
 endif()

@@ -1,0 +1,35 @@
+// Which version an upload becomes.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/base/status.h"
+#include "common/crypto/digest.h"
+#include "common/skill/diagnostic.h"
+#include "common/skill/version.h"
+#include "deft/v1/registry.pb.h"
+
+namespace deft::registry {
+
+// The frontmatter's `metadata.version`. One that is not a version adds a warning and gives nothing.
+std::optional<Version> DeclaredVersion(const v1::Frontmatter& frontmatter,
+                                       Diagnostics& diagnostics);
+
+struct ChosenVersion {
+  std::string version;
+  bool is_new = false;
+};
+
+// Takes the version that the publisher `requested`; or else the one that already holds `digest`; or
+// else the one that the skill `declared`; or else the patch after the highest.
+//
+// ALREADY_EXISTS: that version holds other bytes.
+StatusOr<ChosenVersion> ChooseVersion(const v1::Skill& skill, const Digest& digest,
+                                      const std::optional<Version>& requested,
+                                      const std::optional<Version>& declared);
+
+// Lists `added` in its place, and moves "latest" to it if it is a higher, ordinary version.
+void AddVersion(v1::Skill& skill, const v1::SkillVersion& added);
+
+}  // namespace deft::registry
