@@ -1,0 +1,33 @@
+#include <utility>
+
+#include "common/rpc/service_main.h"
+#include "sandbox_service/jail/account.h"
+#include "sandbox_service/rpc/sandbox_service.h"
+
+namespace deft::sandbox {
+namespace {
+
+Status Run(const Launch& launch) {
+  // Everything that only root may be able to read comes first.
+  const v1::SandboxConfig& config = launch.config.sandbox();
+  RETURN_IF_ERROR(RequireSetting(config.signing_key_file(), "sandbox.signing_key_file"));
+  ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kSandboxPort));
+  ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kSandboxName));
+  ASSIGN_OR_RETURN(SigningKey key, SigningKey::Load(config.signing_key_file()));
+  ASSIGN_OR_RETURN(KeySet registry_keys, LoadKeySet(launch.config.trust().registry_key_files()));
+  RETURN_IF_ERROR(LeaveRoot(config.user().empty() ? "nobody" : config.user()));
+
+  ASSIGN_OR_RETURN(const auto executor,
+                   CommandExecutor::Create(config, std::move(key), std::move(registry_keys)));
+  SandboxService service(*executor, *tokens);
+  return Serve(launch, listener, service, v1::SandboxService::service_full_name());
+}
+
+}  // namespace
+}  // namespace deft::sandbox
+
+int main(int argc, char** argv) {
+  return deft::ServiceMain(argc, argv, deft::kSandboxName,
+                           "Runs commands in isolation, and signs a receipt for each.",
+                           deft::sandbox::Run);
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "common/base/host_file.h"
+#include "common/base/status.h"
+#include "deft/v1/files.pb.h"
+#include "sandbox_service/cache/blob_cache.h"
+
+namespace deft::sandbox {
+
+// Creates `folder`, and in it `entries`, which come from DecodeTree or a Manifest. Files are copies
+// of the cache's, so nothing done to them can reach it.
+Status LayOut(const std::vector<v1::FileEntry>& entries, const BlobCache& cache,
+              const fs::path& folder);
+
+}  // namespace deft::sandbox

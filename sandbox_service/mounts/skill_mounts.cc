@@ -1,0 +1,137 @@
+#include "sandbox_service/mounts/skill_mounts.h"
+
+#include <set>
+
+#include <absl/time/clock.h>
+
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/files/tree.h"
+#include "common/skill/manifest.h"
+#include "sandbox_service/mounts/layout.h"
+
+namespace deft::sandbox {
+
+StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Prepare(const v1::Command& command,
+                                                                 const std::string& tenant,
+                                                                 BlobTransfer& blobs) {
+  ASSIGN_OR_RETURN(const Indexes indexes, CurrentIndexes(command, tenant, blobs));
+
+  const std::string set_key = blobs.cache().partition() + command.skill_set_digest();
+  std::shared_ptr<const SkillMount> mount = mounts_.Find(set_key).value_or(nullptr);
+  if (mount == nullptr) {
+    ASSIGN_OR_RETURN(mount, Build(command.skill_set_digest(), indexes, blobs));
+    mounts_.Put(set_key, mount);
+  }
+
+  const std::string listed_key =
+      fmt::format("{}{}", set_key, fmt::join(command.index_digests(), ""));
+  if (!sets_listed_by_indexes_.Find(listed_key)) {
+    RETURN_IF_ERROR(CheckListed(mount->skills, indexes));
+    sets_listed_by_indexes_.Put(listed_key, true);
+  }
+  return mount;
+}
+
+StatusOr<SkillMounts::Indexes> SkillMounts::CurrentIndexes(const v1::Command& command,
+                                                           const std::string& tenant,
+                                                           BlobTransfer& blobs) {
+  Indexes indexes;
+  for (const std::string& digest : command.index_digests()) {
+    const std::string key = blobs.cache().partition() + digest;
+    std::shared_ptr<const VerifiedIndex> index = indexes_.Find(key).value_or(nullptr);
+    if (index == nullptr) {
+      ASSIGN_OR_RETURN(const std::string blob, blobs.ReadDocument(digest));
+      v1::Envelope envelope;
+      if (!envelope.ParseFromString(blob)) return InvalidArgument("{} is not an Envelope", digest);
+      ASSIGN_OR_RETURN(VerifiedIndex verified, VerifiedIndex::Verify(envelope, trusted_, tenant));
+      index = std::make_shared<const VerifiedIndex>(std::move(verified));
+      indexes_.Put(key, index);
+    }
+    RETURN_IF_ERROR(CheckCurrent(*index));
+    indexes[index->statement().namespace_()] = index;
+  }
+  return indexes;
+}
+
+Status SkillMounts::CheckCurrent(const VerifiedIndex& index) {
+  const absl::MutexLock lock(&mutex_);
+  IndexPosition& newest = newest_[{index.statement().tenant(), index.statement().namespace_()}];
+  RETURN_IF_ERROR(index.CheckCurrent(absl::Now(), newest));
+  newest = index.position();
+  return OkStatus();
+}
+
+StatusOr<v1::ReceiptSkill> SkillMounts::Admit(const v1::MountedSkill& skill) const {
+  RETURN_IF_ERROR(CheckFileName(skill.name()));
+  v1::ReceiptSkill admitted;
+  admitted.set_name(skill.name());
+  admitted.set_digest(skill.digest());
+  if (!skill.has_release()) {
+    if (allow_unsigned_) return admitted;
+    return PermissionDenied("it is unsigned, and sandbox.allow_unsigned is not set");
+  }
+  ASSIGN_OR_RETURN(const auto release, VerifiedRelease::Verify(skill.release(), trusted_));
+  if (release.statement().name() != skill.name() ||
+      release.statement().digest() != skill.digest()) {
+    return PermissionDenied("the release is refused: it is that of {} with the digest {}",
+                            VersionName(release.statement()), release.statement().digest());
+  }
+  *admitted.mutable_release() = release.statement();
+  return admitted;
+}
+
+StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Build(const std::string& set_digest,
+                                                               const Indexes& indexes,
+                                                               BlobTransfer& blobs) {
+  ASSIGN_OR_RETURN(const std::string blob, blobs.ReadDocument(set_digest));
+  v1::SkillSet set;
+  if (!set.ParseFromString(blob)) return InvalidArgument("{} is not a SkillSet", set_digest);
+
+  // Signatures first, so that no file of a refused set is ever fetched.
+  std::vector<v1::ReceiptSkill> skills;
+  std::vector<std::string> digests;
+  std::set<std::string> names;
+  for (const v1::MountedSkill& skill : set.skills()) {
+    ASSIGN_OR_RETURN(skills.emplace_back(),
+                     Annotate(Admit(skill), "the skill " + Quote(skill.name())));
+    if (!names.insert(skill.name()).second) {
+      return InvalidArgument("the set has two skills named {}", Quote(skill.name()));
+    }
+    digests.push_back(skill.digest());
+  }
+  RETURN_IF_ERROR(CheckListed(skills, indexes));
+
+  // A skill's digest names its manifest, which names its files, and the cache hashes them all.
+  RETURN_IF_ERROR(blobs.FetchDocuments(digests));
+  std::vector<v1::FileEntry> entries;
+  for (const v1::MountedSkill& skill : set.skills()) {
+    ASSIGN_OR_RETURN(const std::string text, blobs.ReadDocument(skill.digest()));
+    ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(text));
+    entries.push_back(FolderEntry(skill.name()));
+    for (v1::FileEntry& entry : manifest.FilesAndFolders()) {
+      entry.set_path(JoinPath(skill.name(), entry.path()));
+      entries.push_back(std::move(entry));
+    }
+  }
+  RETURN_IF_ERROR(blobs.FetchFiles(entries));
+  ASSIGN_OR_RETURN(ScratchFolder folder, ScratchFolder::Create(root_, "skills-"));
+  RETURN_IF_ERROR(LayOut(entries, blobs.cache(), folder.path()));
+  return std::make_shared<const SkillMount>(SkillMount{std::move(folder), std::move(skills)});
+}
+
+Status SkillMounts::CheckListed(const std::vector<v1::ReceiptSkill>& skills,
+                                const Indexes& indexes) {
+  for (const v1::ReceiptSkill& skill : skills) {
+    if (!skill.has_release()) continue;
+    const auto index = indexes.find(skill.release().namespace_());
+    if (index == indexes.end()) {
+      return PermissionDenied("{} came without the index of its namespace",
+                              VersionName(skill.release()));
+    }
+    RETURN_IF_ERROR(index->second->CheckLists(skill.release()));
+  }
+  return OkStatus();
+}
+
+}  // namespace deft::sandbox

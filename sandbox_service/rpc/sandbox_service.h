@@ -1,0 +1,24 @@
+#pragma once
+
+#include "common/auth/token.h"
+#include "deft/v1/sandbox.grpc.pb.h"
+#include "sandbox_service/executor.h"
+
+namespace deft::sandbox {
+
+// A call blocks one of gRPC's threads, which costs little beside the processes of its jail.
+class SandboxService final : public v1::SandboxService::Service {
+ public:
+  using Stream = grpc::ServerReaderWriter<v1::ExecuteResponse, v1::ExecuteRequest>;
+
+  SandboxService(CommandExecutor& executor, const TokenVerifier& tokens)
+      : executor_(executor), tokens_(tokens) {}
+
+  grpc::Status Execute(grpc::ServerContext* context, Stream* stream) override;
+
+ private:
+  CommandExecutor& executor_;
+  const TokenVerifier& tokens_;
+};
+
+}  // namespace deft::sandbox
