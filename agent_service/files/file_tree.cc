@@ -1,0 +1,206 @@
+#include "agent_service/files/file_tree.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include <re2/re2.h>
+
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/files/tree.h"
+
+namespace deft::agent {
+namespace {
+
+constexpr int kMaxLinksFollowed = 40;  // As on Linux.
+
+std::string_view RelativeTo(const Mount& mount, std::string_view path) {
+  return path.substr(std::min(mount.path().size() + 1, path.size()));
+}
+
+std::deque<std::string> Segments(std::string_view path) {
+  std::deque<std::string> segments;
+  for (const std::string_view segment : Split(path, '/')) {
+    if (!segment.empty() && segment != ".") segments.emplace_back(segment);
+  }
+  return segments;
+}
+
+Status CheckInWritableMount(const Location& target) {
+  if (target.mount != nullptr && target.mount->volume() != nullptr) return OkStatus();
+  return PermissionDenied("{} is read-only; write under {}", target.path, kWorkspacePath);
+}
+
+// A write of `entry` over whatever was at `target`.
+FileWrite WriteOver(const Location& target, v1::FileEntry entry) {
+  FileWrite write{.volume = *target.mount->volume(),
+                  .expected_version = target.entry ? target.entry->version() : 0};
+  entry.set_path(std::string(RelativeTo(*target.mount, target.path)));
+  *write.change.mutable_entry() = std::move(entry);
+  return write;
+}
+
+}  // namespace
+
+StatusOr<std::string> NormalizePath(std::string_view written) {
+  static const RE2 kElsewhere(R"(^(~(/|$)|[A-Za-z]:[\\/]))");
+  if (written.empty()) return InvalidArgument("the path is empty");
+  if (RE2::PartialMatch(written, kElsewhere)) {
+    return InvalidArgument("the path {} is not in the agent's files; use one such as {}/notes.md",
+                           Quote(written), kWorkspacePath);
+  }
+  const std::string rest = Join(Segments(written), "/");
+  if (!rest.empty()) RETURN_IF_ERROR(CheckRelativePath(rest));
+  return JoinPath(written.starts_with('/') ? "/" : kWorkspacePath, rest);
+}
+
+FileTree::FileTree(std::string tenant, Store& store,
+                   std::vector<std::unique_ptr<const Mount>> mounts)
+    : tenant_(std::move(tenant)), store_(store) {
+  for (auto& mount : mounts) Add(std::move(mount));
+}
+
+void FileTree::Add(std::unique_ptr<const Mount> mount) {
+  const auto place = std::ranges::upper_bound(mounts_, mount->path(), {}, &Mount::path);
+  mounts_.insert(place, std::move(mount));
+}
+
+// What is at a path that has no links before its last segment.
+StatusOr<Location> FileTree::Look(std::string path) const {
+  if (path == "/") return Location{.path = path, .entry = FolderEntry(path)};
+  std::vector<std::string_view> known;
+  for (const auto& mount : mounts_) {
+    known.push_back(mount->path());
+    if (path == mount->path()) return Location{path, mount.get(), FolderEntry(path)};
+    if (!IsBelow(path, mount->path())) continue;
+    ASSIGN_OR_RETURN(auto entry, mount->Stat(RelativeTo(*mount, path)));
+    if (entry) entry->set_path(path);
+    return Location{std::move(path), mount.get(), std::move(entry)};
+  }
+  return NotFound("there is no {}{}; files are under {}", path,
+                  path == "/tmp" ? " outside a command, and nothing in it is kept" : "",
+                  fmt::join(known, ", "));
+}
+
+StatusOr<Location> FileTree::Walk(std::string_view path, bool follow_last_link) const {
+  ASSIGN_OR_RETURN(const std::string normal, NormalizePath(path));
+  std::deque<std::string> ahead = Segments(normal);
+  ASSIGN_OR_RETURN(Location here, Look("/"));
+  int links = 0;
+  while (!ahead.empty()) {
+    const std::string segment = std::move(ahead.front());
+    ahead.pop_front();
+    if (here.entry && !IsFolder(*here.entry)) {
+      return FailedPrecondition("{} is a file, not a folder", here.path);
+    }
+    if (segment == ".." && !here.entry) return NotFound("{} does not exist", here.path);
+    const std::string parent = JoinPath("/", ParentOf(std::string_view(here.path).substr(1)));
+    ASSIGN_OR_RETURN(Location next, Look(segment == ".." ? parent : JoinPath(here.path, segment)));
+
+    // Only commands make links. One must not lead a file tool where the command could not go.
+    if (links > 0 && next.mount != nullptr && !next.mount->is_in_shell()) {
+      return PermissionDenied("{} is a link into {}, which links may not reach", normal, next.path);
+    }
+    if (!next.entry || !IsLink(*next.entry) || (ahead.empty() && !follow_last_link)) {
+      here = std::move(next);
+      continue;
+    }
+    if (++links > kMaxLinksFollowed) return FailedPrecondition("the links in {} loop", normal);
+    const std::deque<std::string> target = Segments(next.entry->link_target());
+    ahead.insert(ahead.begin(), target.begin(), target.end());
+    if (next.entry->link_target().starts_with('/')) {
+      ASSIGN_OR_RETURN(here, Look("/"));
+    }
+  }
+  return here;
+}
+
+StatusOr<v1::FileEntry> FileTree::Stat(std::string_view path) const {
+  ASSIGN_OR_RETURN(Location location, Locate(path));
+  if (!location.entry) return NotFound("{} does not exist", location.path);
+  return *std::move(location.entry);
+}
+
+StatusOr<std::vector<v1::FileEntry>> FileTree::List(const v1::FileEntry& folder,
+                                                    bool recursive) const {
+  if (!IsFolder(folder)) return std::vector{folder};
+  const bool is_root = folder.path() == "/";
+  std::vector<v1::FileEntry> entries;
+  for (const auto& mount : mounts_) {
+    if (is_root) entries.push_back(FolderEntry(mount->path()));
+    const bool holds_folder =
+        folder.path() == mount->path() || IsBelow(folder.path(), mount->path());
+    if (is_root ? !recursive : !holds_folder) continue;
+    ASSIGN_OR_RETURN(auto inside, mount->List(RelativeTo(*mount, folder.path()), recursive));
+    for (v1::FileEntry& entry : inside) {
+      entry.set_path(JoinPath(mount->path(), entry.path()));
+      entries.push_back(std::move(entry));
+    }
+  }
+  if (is_root) SortByPath(entries);
+  return entries;
+}
+
+StatusOr<std::string> FileTree::Read(const v1::FileEntry& file) const {
+  if (!IsRegular(file)) return FailedPrecondition("{} is a folder, not a file", file.path());
+  ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(file.digest()));
+  return store_.GetBlob(tenant_, digest);
+}
+
+StatusOr<std::string> FileTree::ReadText(const v1::FileEntry& file) const {
+  ASSIGN_OR_RETURN(std::string content, Read(file));
+  if (FindNonText(content)) {
+    return FailedPrecondition("{} ({}) is not UTF-8 text", file.path(),
+                              Plural(file.size(), "byte"));
+  }
+  return content;
+}
+
+Status FileTree::CheckWritable(const Location& target) {
+  RETURN_IF_ERROR(CheckInWritableMount(target));
+  if (target.entry && IsFolder(*target.entry)) {
+    return FailedPrecondition("{} is a folder, not a file", target.path);
+  }
+  return CheckRelativePath(RelativeTo(*target.mount, target.path));
+}
+
+StatusOr<std::vector<FileWrite>> FileTree::PlanWrite(const Location& target,
+                                                     std::string_view content,
+                                                     std::optional<bool> executable) const {
+  RETURN_IF_ERROR(CheckWritable(target));
+  RETURN_IF_ERROR(CheckFileSize(target.path, content.size()));
+  const Digest digest = Digest::Of(content);
+  RETURN_IF_ERROR(store_.PutBlob(tenant_, digest, content));
+
+  const bool was_executable = target.entry && target.entry->executable();
+  std::vector<FileWrite> writes = {WriteOver(
+      target, RegularEntry("", digest, content.size(), executable.value_or(was_executable)))};
+  for (std::string_view folder = ParentOf(target.path);; folder = ParentOf(folder)) {
+    ASSIGN_OR_RETURN(const Location parent, Look(std::string(folder)));
+    if (parent.entry) break;
+    writes.push_back(WriteOver(parent, FolderEntry("")));
+  }
+  std::ranges::reverse(writes);
+  return writes;
+}
+
+StatusOr<std::vector<FileWrite>> FileTree::PlanDelete(std::string_view path) const {
+  ASSIGN_OR_RETURN(const Location target, Walk(path, false));
+  RETURN_IF_ERROR(CheckInWritableMount(target));
+  if (!target.entry) return NotFound("{} does not exist", target.path);
+  if (target.path == target.mount->path()) {
+    return PermissionDenied("{} is a mount; delete what is in it", target.path);
+  }
+  ASSIGN_OR_RETURN(std::vector<v1::FileEntry> doomed, List(*target.entry, true));
+  if (IsFolder(*target.entry)) doomed.push_back(*target.entry);
+
+  std::vector<FileWrite> writes;
+  for (const v1::FileEntry& entry : doomed) {
+    writes.push_back(WriteOver({entry.path(), target.mount, entry}, {}));
+    writes.back().change.set_deleted(true);
+  }
+  return writes;
+}
+
+}  // namespace deft::agent

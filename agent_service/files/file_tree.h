@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent_service/files/mount.h"
+#include "agent_service/store/store.h"
+#include "common/base/status.h"
+
+namespace deft::agent {
+
+// The one spelling of a path that a model or a caller wrote. A relative path starts at /workspace,
+// as it does in the shell.
+//
+// INVALID_ARGUMENT: it is empty, holds "..", or starts with "~" or a drive letter.
+StatusOr<std::string> NormalizePath(std::string_view written);
+
+// Where a path leads, once its links have been followed.
+struct Location {
+  std::string path;                    // Absolute.
+  const Mount* mount = nullptr;        // Null for the root.
+  std::optional<v1::FileEntry> entry;  // With `path` as its own. Absent if nothing is there.
+};
+
+// All the files that one agent sees. Paths given to it are as written, and the paths of the entries
+// that it returns are absolute. Links resolve within this tree, never on the host.
+//
+// The const methods are thread-safe, and may block. They change no file: a Plan method returns the
+// writes that would, for the caller to commit along with whatever else belongs to them.
+class FileTree {
+ public:
+  FileTree(std::string tenant, Store& store, std::vector<std::unique_ptr<const Mount>> mounts);
+
+  void Add(std::unique_ptr<const Mount> mount);
+  const std::vector<std::unique_ptr<const Mount>>& mounts() const { return mounts_; }
+
+  // NOT_FOUND: the path is in no mount.
+  // FAILED_PRECONDITION: it leads through a file, or through too many links.
+  StatusOr<Location> Locate(std::string_view path) const { return Walk(path, true); }
+
+  // As Locate, and NOT_FOUND if nothing is there.
+  StatusOr<v1::FileEntry> Stat(std::string_view path) const;
+
+  // Sorted by path. Links are listed, not followed. A file's listing is the file itself.
+  StatusOr<std::vector<v1::FileEntry>> List(const v1::FileEntry& folder, bool recursive) const;
+
+  // FAILED_PRECONDITION: `file` is a folder.
+  StatusOr<std::string> Read(const v1::FileEntry& file) const;
+
+  // As Read, and FAILED_PRECONDITION if the file is not UTF-8 text.
+  StatusOr<std::string> ReadText(const v1::FileEntry& file) const;
+
+  // PERMISSION_DENIED: `target` is not in a writable mount.
+  // FAILED_PRECONDITION: it is a folder.
+  static Status CheckWritable(const Location& target);
+
+  // Stores `content`, and plans the file's missing folders and then the file. The writes apply only
+  // if it is still as it was located. By default it keeps its execute bit.
+  StatusOr<std::vector<FileWrite>> PlanWrite(const Location& target, std::string_view content,
+                                             std::optional<bool> executable = std::nullopt) const;
+
+  // Plans the removal of a file, a link, or a folder with all that is in it.
+  StatusOr<std::vector<FileWrite>> PlanDelete(std::string_view path) const;
+
+ private:
+  StatusOr<Location> Walk(std::string_view path, bool follow_last_link) const;
+  StatusOr<Location> Look(std::string path) const;
+
+  std::string tenant_;
+  Store& store_;
+  std::vector<std::unique_ptr<const Mount>> mounts_;
+};
+
+}  // namespace deft::agent

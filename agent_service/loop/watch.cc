@@ -1,0 +1,94 @@
+#include "agent_service/loop/watch.h"
+
+#include <utility>
+
+namespace deft::agent {
+namespace {
+
+Status ClientGone() { return Cancelled("the client went away"); }
+
+class Follower {
+ public:
+  Follower(const RunServices& services, Watch watch, const WatchSink& send)
+      : services_(services), watch_(std::move(watch)), send_(send) {}
+
+  Task<Status> Run(std::stop_token stop) {
+    while (!AtEnd()) {
+      const std::vector<Update> updates = co_await watch_.subscription->Take(stop);
+      if (updates.empty()) co_return ClientGone();
+      for (const Update& update : updates) {
+        if (!AtEnd()) CO_RETURN_IF_ERROR(co_await Handle(update));
+      }
+    }
+    co_return OkStatus();
+  }
+
+ private:
+  bool AtEnd() const {
+    return watch_.run_id.empty() ? watch_.cursor >= watch_.last_sequence : run_finished_;
+  }
+
+  Task<Status> Handle(const Update& update) {
+    if (const auto* failure = std::get_if<Status>(&update)) co_return *failure;
+    if (const auto* event = std::get_if<EventPtr>(&update)) {
+      if ((*event)->sequence() <= watch_.cursor) co_return OkStatus();
+      if ((*event)->sequence() == watch_.cursor + 1) co_return co_await Send(**event);
+    }
+    if (const auto* delta = std::get_if<Delta>(&update)) {
+      if (delta->after_sequence != watch_.cursor) co_return OkStatus();
+      v1::WatchThreadResponse response;
+      response.mutable_delta()->set_text(delta->text);
+      co_return co_await send_(std::move(response)) ? OkStatus() : ClientGone();
+    }
+    co_return co_await CatchUp();
+  }
+
+  Task<Status> CatchUp() {
+    while (!AtEnd()) {
+      CO_ASSIGN_OR_RETURN(const std::vector<v1::Event> events, co_await services_.disk.Run([this] {
+        return services_.store.ReadEvents(watch_.thread, watch_.cursor);
+      }));
+      if (events.empty()) break;
+      for (const v1::Event& event : events) {
+        if (!AtEnd()) CO_RETURN_IF_ERROR(co_await Send(event));
+      }
+    }
+    co_return OkStatus();
+  }
+
+  Task<Status> Send(const v1::Event& event) {
+    watch_.cursor = event.sequence();
+    run_finished_ = event.has_run_finished() && event.run_id() == watch_.run_id;
+    v1::WatchThreadResponse response;
+    *response.mutable_event() = event;
+    co_return co_await send_(std::move(response)) ? OkStatus() : ClientGone();
+  }
+
+  const RunServices& services_;
+  Watch watch_;
+  const WatchSink& send_;
+  bool run_finished_ = false;
+};
+
+}  // namespace
+
+Task<StatusOr<Watch>> WatchThread(const RunServices& services, ThreadKey thread, uint64_t after) {
+  // Subscribing before reading leaves no moment in which an event could be missed.
+  const std::shared_ptr<Subscription> subscription = services.feed.Subscribe(thread);
+  subscription->Push(FellBehind());
+  CO_ASSIGN_OR_RETURN(const v1::Thread now,
+                      co_await services.disk.Run([&] { return services.store.GetThread(thread); }));
+  if (after > now.last_sequence()) {
+    co_return InvalidArgument("after_sequence is {}, and the thread's last event is {}", after,
+                              now.last_sequence());
+  }
+  co_return Watch{std::move(thread), subscription, after, now.active_run_id(), now.last_sequence()};
+}
+
+Task<Status> Follow(const RunServices& services, Watch watch, const WatchSink& send,
+                    std::stop_token stop) {
+  Follower follower(services, std::move(watch), send);
+  co_return co_await follower.Run(std::move(stop));
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "agent_service/loop/run.h"
+#include "deft/v1/agent.pb.h"
+
+namespace deft::agent {
+
+// One client's place in a thread, and where its stream ends.
+struct Watch {
+  ThreadKey thread;
+  std::shared_ptr<Subscription> subscription;
+  uint64_t cursor = 0;  // The last event sent.
+  // The stream ends with this run's RunFinished; or, if it is empty, with the event
+  // `last_sequence`.
+  std::string run_id;
+  uint64_t last_sequence = 0;
+};
+
+// Returns false once the client has gone.
+using WatchSink = std::function<Task<bool>(v1::WatchThreadResponse)>;
+
+// NOT_FOUND: there is no such thread.
+Task<StatusOr<Watch>> WatchThread(const RunServices& services, ThreadKey thread, uint64_t after);
+
+// Sends every event once and in order: from the feed while it can, and otherwise from the log.
+Task<Status> Follow(const RunServices& services, Watch watch, const WatchSink& send,
+                    std::stop_token stop);
+
+}  // namespace deft::agent

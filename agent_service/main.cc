@@ -1,0 +1,48 @@
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "agent_service/assembly.h"
+#include "agent_service/rpc/agent_service.h"
+#include "agent_service/store/rocks_store.h"
+#include "common/rpc/service_main.h"
+
+namespace deft::agent {
+namespace {
+
+// These mostly wait for the disk, and the more of them wait together, the more share one sync.
+constexpr size_t kDiskThreads = 8;
+
+Status RunService(const Launch& launch) {
+  const v1::AgentServiceConfig& config = launch.config.agent_service();
+  RETURN_IF_ERROR(RequireSetting(config.data_dir(), "agent_service.data_dir"));
+  ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kAgentPort));
+  ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kAgentName));
+  ASSIGN_OR_RETURN(const Peers peers, Peers::Connect(launch.config));
+
+  Workers disk(kDiskThreads);
+  Workers tasks(std::clamp(std::thread::hardware_concurrency(), 2U, 16U));
+  HttpClient http(tasks.NewStrand());
+  ASSIGN_OR_RETURN(Agents agents, AssembleAgents(launch.config, launch.config_folder, peers, http));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenRocksStore(config.data_dir()));
+  Feed feed;
+  const RunServices services{*store, disk, feed};
+  Runner runner(services, tasks, std::move(agents));
+  AgentService service(services, runner, Dispatcher(tasks, *tokens));
+  const absl::Cleanup join_before_anything_is_destroyed = [&] { tasks.Join(); };
+
+  RETURN_IF_ERROR(tasks.BlockOn(runner.Recover()));
+  return Serve(launch, listener, service, v1::AgentService::service_full_name(),
+               [&](absl::Time deadline) { runner.Drain(deadline); });
+}
+
+}  // namespace
+}  // namespace deft::agent
+
+int main(int argc, char** argv) {
+  return deft::ServiceMain(argc, argv, deft::kAgentName,
+                           "Runs agents, and keeps their threads and files.",
+                           deft::agent::RunService);
+}

@@ -1,0 +1,90 @@
+#include "agent_service/middleware/skills/registry_view.h"
+
+#include <utility>
+
+#include <absl/time/clock.h>
+
+namespace deft::agent {
+namespace {
+
+bool IsOutage(const Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
+
+// A fault between the agent and the registry is not one of the caller's own credential.
+Status Refusal(const Status& cause) {
+  if (IsOutage(cause) || absl::IsCancelled(cause)) return cause;
+  return FailedPrecondition("{}", MessageOf(cause));
+}
+
+std::shared_ptr<const VerifiedIndex> IndexOf(const std::shared_ptr<const FetchedIndex>& fetched) {
+  return {fetched, &fetched->index};
+}
+
+}  // namespace
+
+Task<StatusOr<RegistryView::CurrentIndex>> RegistryView::Index(Run& run,
+                                                               const std::string& namespace_name) {
+  const std::string& tenant = run.caller().tenant;
+  const std::string key = fmt::format("{}\n{}", tenant, namespace_name);
+  const auto raise = [&](IndexPosition seen) {
+    return run.disk().Run(
+        [&, seen] { return run.store().RaiseIndexPosition(tenant, namespace_name, seen); });
+  };
+
+  // The floor is fixed before asking, since another run may see a newer index in the meantime.
+  const std::shared_ptr<const FetchedIndex> known = indexes_.Find(key).value_or(nullptr);
+  IndexPosition floor;
+  if (known) {
+    floor = known->index.position();
+  } else {
+    CO_ASSIGN_OR_RETURN(floor, co_await raise({}));
+  }
+
+  const CallOptions options = tokens_.For(run, kRegistryName);
+  const auto fetched = co_await client_.GetIndex(options, tenant, namespace_name, known);
+  if (!fetched.ok()) {
+    if (!known || !IsOutage(fetched.status())) co_return Refusal(fetched.status());
+    if (const Status usable = known->index.CheckCurrent(absl::Now(), floor); !usable.ok()) {
+      co_return Annotate(fetched.status(), MessageOf(usable) + ", and cannot be renewed");
+    }
+    co_return CurrentIndex{IndexOf(known), fetched.status()};
+  }
+
+  const VerifiedIndex& index = (*fetched)->index;
+  if (const Status usable = index.CheckCurrent(absl::Now(), floor); !usable.ok())
+    co_return Refusal(usable);
+  if (*fetched != known) {
+    CO_ASSIGN_OR_RETURN(const IndexPosition newest, co_await raise(index.position()));
+    if (index.position() == newest) indexes_.Put(key, *fetched);
+  }
+  co_return CurrentIndex{IndexOf(*fetched)};
+}
+
+Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
+    Run& run, const VerifiedIndex& index, const std::string& name,
+    const v1::IndexedVersion& version) {
+  const std::string label =
+      fmt::format("{}/{}@{}", index.statement().namespace_(), name, version.version());
+  const std::string key = fmt::format("{}\n{}\n{}", run.caller().tenant, label, version.digest());
+  if (auto kept = versions_.Find(key)) co_return *std::move(kept);
+
+  const CallOptions options = tokens_.For(run, kRegistryName);
+  CO_ASSIGN_OR_RETURN(const VerifiedSkill verified,
+                      co_await client_.Fetch(options, index, name, version.version()));
+  SkillReading reading = verified.bundle().Read(Reading::kLenient, label, "");
+  if (reading.ok() && reading.frontmatter.name() != name) {
+    co_return PermissionDenied("it was released under a name that is not its own");
+  }
+  auto snapshot =
+      std::make_shared<SourceSnapshot>(SourceSnapshot{.diagnostics = reading.diagnostics});
+  if (reading.ok()) {
+    CO_ASSIGN_OR_RETURN(snapshot->skills.emplace_back(), co_await run.disk().Run([&] {
+      return Skill::FromRelease(verified, std::move(reading.frontmatter), run);
+    }));
+  }
+  versions_.Put(key, snapshot);
+  co_return snapshot;
+}
+
+}  // namespace deft::agent

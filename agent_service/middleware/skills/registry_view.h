@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "agent_service/middleware/skills/source.h"
+#include "agent_service/service_tokens.h"
+#include "common/base/lru_cache.h"
+#include "common/clients/registry_client.h"
+
+namespace deft::agent {
+
+// The registry as this agent has verified it, for all runs to share. Thread-safe.
+class RegistryView {
+ public:
+  RegistryView(const RegistryClient& client, const ServiceTokens& tokens)
+      : client_(client), tokens_(tokens) {}
+
+  struct CurrentIndex {
+    std::shared_ptr<const VerifiedIndex> index;
+    // Why the registry could not confirm it, if it could not. It has still not expired.
+    Status outage;
+  };
+
+  // Asks the registry every time, so a skill is there for the first run after it is published.
+  //
+  // FAILED_PRECONDITION: the index is untrusted, has expired, or is older than one seen before,
+  // even
+  //   by an earlier process.
+  // UNAVAILABLE: the registry cannot be reached, and no unexpired index is at hand.
+  Task<StatusOr<CurrentIndex>> Index(Run& run, const std::string& namespace_name);
+
+  // One version that `index` lists, as a snapshot with the skill unless it does not load. All its
+  // files are fetched and verified before any is used, and only once.
+  //
+  // PERMISSION_DENIED: it does not verify.
+  Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> Fetch(Run& run, const VerifiedIndex& index,
+                                                              const std::string& name,
+                                                              const v1::IndexedVersion& version);
+
+ private:
+  const RegistryClient& client_;
+  const ServiceTokens& tokens_;
+  // Each key begins with the tenant.
+  LruCache<std::shared_ptr<const FetchedIndex>> indexes_{4'096};
+  LruCache<std::shared_ptr<const SourceSnapshot>> versions_{50'000};
+};
+
+}  // namespace deft::agent

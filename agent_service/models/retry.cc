@@ -1,0 +1,64 @@
+#include "agent_service/models/retry.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <absl/random/random.h>
+
+#include "common/base/proto.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+namespace {
+
+absl::Duration Backoff(const RetryPolicy& policy, uint32_t failures) {
+  thread_local absl::InsecureBitGen random;
+  const absl::Duration ceiling =
+      std::min(policy.first_delay * std::exp2(failures - 1), policy.max_delay);
+  return ceiling * absl::Uniform(random, 0.75, 1.0);
+}
+
+}  // namespace
+
+RetryPolicy RetryPolicy::Of(const v1::ModelConfig& config) {
+  return {.max_retries = config.has_max_retries() ? config.max_retries() : 4,
+          .first_delay = DurationOr(config.retry_delay(), absl::Milliseconds(500)),
+          .max_delay = DurationOr(config.max_retry_delay(), absl::Seconds(60))};
+}
+
+StatusCode CodeOfHttpError(int64_t http_status) {
+  const bool may_pass =
+      http_status == 408 || http_status == 409 || http_status == 429 || http_status >= 500;
+  return may_pass ? StatusCode::kUnavailable : StatusCode::kFailedPrecondition;
+}
+
+Task<StatusOr<v1::AssistantMessage>> WithRetries(const RetryPolicy& policy,
+                                                 const std::function<Task<Attempt>()>& attempt,
+                                                 const ModelObserver& observer,
+                                                 std::stop_token stop) {
+  for (uint32_t number = 1; !stop.stop_requested(); ++number) {
+    auto [reply, retry_after] = co_await attempt();
+    const Status failure = reply.status();
+    if (!absl::IsUnavailable(failure) && !absl::IsDeadlineExceeded(failure))
+      co_return std::move(reply);
+    if (number > policy.max_retries)
+      co_return Annotate(failure, "gave up after " + Plural(number, "attempt"));
+    if (retry_after > policy.max_delay) {
+      co_return Annotate(
+          failure, fmt::format("asked to wait {}, which is more than max_retry_delay",
+                               absl::FormatDuration(absl::Ceil(*retry_after, absl::Seconds(1)))));
+    }
+
+    const absl::Duration delay = retry_after.value_or(Backoff(policy, number));
+    v1::ModelRetried retried;
+    retried.set_attempt(number);
+    retried.set_cause(ToValidUtf8(MessageOf(failure)));
+    *retried.mutable_delay() = ToProto(delay);
+    CO_RETURN_IF_ERROR(co_await observer.on_retry(std::move(retried)));
+    co_await Sleep(delay, stop);
+  }
+  co_return Cancelled("it was cancelled");
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,95 @@
+// Calls to gRPC's callback API, served by coroutines.
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <utility>
+
+#include <grpcpp/support/server_callback.h>
+
+#include "common/async/notifier.h"
+#include "common/async/workers.h"
+#include "common/rpc/authenticate.h"
+
+namespace deft::agent {
+
+// One call, with one operation in progress at a time. It deletes itself once it has been finished.
+template <typename Reactor>
+class ServerCall : public Reactor {
+ public:
+  // Requested when the client cancels or goes away.
+  std::stop_token stop() const { return stop_.get_token(); }
+
+ protected:
+  Task<bool> Await() {
+    co_await done_.Wait();
+    co_return ok_;
+  }
+
+  void Complete(bool ok) {
+    ok_ = ok;
+    done_.Notify();
+  }
+
+ private:
+  void OnCancel() override { stop_.request_stop(); }
+  void OnDone() override { delete this; }
+
+  std::stop_source stop_;
+  Notifier done_;
+  bool ok_ = false;
+};
+
+using UnaryCall = ServerCall<grpc::ServerUnaryReactor>;
+
+template <typename Response>
+class WritingCall final : public ServerCall<grpc::ServerWriteReactor<Response>> {
+ public:
+  // False once the client has gone.
+  Task<bool> Write(Response response) {
+    this->StartWrite(&response);
+    co_return co_await this->Await();
+  }
+
+ private:
+  void OnWriteDone(bool ok) override { this->Complete(ok); }
+};
+
+template <typename Request>
+class ReadingCall final : public ServerCall<grpc::ServerReadReactor<Request>> {
+ public:
+  // False once the client has closed the stream, or gone.
+  Task<bool> Read(Request& request) {
+    this->StartRead(&request);
+    return this->Await();
+  }
+
+ private:
+  void OnReadDone(bool ok) override { this->Complete(ok); }
+};
+
+// Authenticates each call, and then runs its handler as a Task.
+class Dispatcher {
+ public:
+  Dispatcher(Workers& tasks, const TokenVerifier& tokens) : tasks_(tasks), tokens_(tokens) {}
+
+  // `handler` is kept until its Task ends, as are the call's request and response.
+  template <typename Call>
+  Call* Serve(grpc::CallbackServerContext* context,
+              std::function<Task<Status>(const Caller&, Call&)> handler) const {
+    auto* call = new Call;
+    tasks_.Spawn([this, context, call, handler = std::move(handler)]() -> Task<> {
+      const StatusOr<Caller> caller = Authenticate(*context, tokens_);
+      Status status = caller.status();
+      if (status.ok()) status = co_await handler(*caller, *call);
+      call->Finish(Conclude(status));
+    });
+    return call;
+  }
+
+ private:
+  Workers& tasks_;
+  const TokenVerifier& tokens_;
+};
+
+}  // namespace deft::agent

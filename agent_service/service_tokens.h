@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <absl/time/clock.h>
+
+#include "agent_service/loop/run.h"
+#include "common/auth/token.h"
+#include "common/base/lru_cache.h"
+#include "common/rpc/call_options.h"
+
+namespace deft::agent {
+
+// The agent never passes on a caller's token. It signs short-lived ones of its own, each good for
+// one service and one user. Thread-safe.
+class ServiceTokens {
+ public:
+  explicit ServiceTokens(SigningKey key) : key_(std::move(key)) {}
+
+  // For a call to `service` on behalf of `run`.
+  CallOptions For(const Run& run, std::string_view service) const {
+    const Caller& caller = run.caller();
+    const std::string id = fmt::format("{}\n{}\n{}\n{}", caller.tenant, caller.user, service,
+                                       fmt::join(caller.roles, "\n"));
+    const absl::Time now = absl::Now();
+    std::optional<Minted> minted = minted_.Find(id);
+    if (!minted || now > minted->renew_time) {
+      minted = {MintToken(caller, kAgentName, service, now + kLifetime, key_), now + kLifetime / 2};
+      minted_.Put(id, *minted);
+    }
+    return {std::move(minted->token), run.stop()};
+  }
+
+ private:
+  static constexpr absl::Duration kLifetime = absl::Minutes(5);
+
+  struct Minted {
+    std::string token;
+    absl::Time renew_time;
+  };
+
+  const SigningKey key_;
+  mutable LruCache<Minted> minted_{10'000};
+};
+
+}  // namespace deft::agent

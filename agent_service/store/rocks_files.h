@@ -1,0 +1,22 @@
+// How RocksDB holds volumes. The contracts are those of Store.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "agent_service/store/store.h"
+#include "common/storage/database.h"
+
+namespace deft::agent::rocks {
+
+StatusOr<std::optional<v1::FileEntry>> StatFile(const DatabaseReader& reader,
+                                                const VolumeKey& volume, std::string_view path);
+
+StatusOr<std::vector<v1::FileEntry>> ListFiles(const DatabaseReader& reader,
+                                               const VolumeKey& volume, std::string_view folder,
+                                               bool recursive);
+
+StatusOr<uint64_t> WriteFiles(Transaction& transaction, const std::vector<FileWrite>& writes);
+
+}  // namespace deft::agent::rocks

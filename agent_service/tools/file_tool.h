@@ -1,0 +1,45 @@
+// What the file tools share. Each is a plain function of the file tree and its arguments.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent_service/files/file_tree.h"
+#include "agent_service/loop/tool.h"
+#include "agent_service/tools/parameters.h"
+
+namespace deft::agent {
+
+// The most text that one tool result shows the model, notices aside.
+inline constexpr size_t kMaxResultCharacters = 80'000;
+
+// May block. It plans writes and commits none, so after a conflict it can simply be called again.
+using FileFunction = StatusOr<ToolOutput> (*)(const FileTree& files, const Arguments& arguments);
+
+std::shared_ptr<const Tool> MakeFileTool(std::string_view name, std::string_view description,
+                                         std::vector<Parameter> parameters, FileFunction function);
+
+ToolOutput TextOutput(std::string text, std::vector<FileWrite> writes = {});
+
+// Lines of a result, up to kMaxResultCharacters.
+class BoundedLines {
+ public:
+  // Returns false, and adds nothing from then on, if `line` does not fit.
+  bool Add(std::string_view line);
+
+  bool empty() const { return text_.empty(); }
+  bool is_cut() const { return is_cut_; }
+
+  // Without a final line break.
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+  size_t characters_ = 0;
+  bool is_cut_ = false;
+};
+
+}  // namespace deft::agent

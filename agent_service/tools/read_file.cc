@@ -1,0 +1,117 @@
+#include "agent_service/tools/read_file.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "agent_service/tools/file_tool.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+namespace {
+
+using Type = Parameter::Type;
+
+constexpr size_t kRowCharacters = 5'000;
+
+const std::vector<Parameter>& Parameters() {
+  static const std::vector<Parameter> kParameters = {
+      {"file_path", Type::kString, true},
+      {"offset", Type::kInteger, false, "Lines to skip"},
+      {"limit", Type::kInteger, false, "Default 100"},
+      {"column", Type::kInteger, false, "Only to continue a cut line"}};
+  return kParameters;
+}
+
+TextRange RangeOf(const Arguments& arguments) {
+  const TextRange defaults;
+  return {.offset = arguments.Integer("offset").value_or(defaults.offset),
+          .limit = arguments.Integer("limit").value_or(defaults.limit),
+          .column = arguments.Integer("column").value_or(defaults.column)};
+}
+
+// A line as rows: "12  text", then "12.1  more" for each further 5,000 characters.
+std::vector<std::string> RowsOf(std::string_view line, int64_t number, size_t width) {
+  std::vector<std::string> rows;
+  do {
+    const std::string_view piece = FirstCharacters(line, kRowCharacters);
+    const std::string label =
+        rows.empty() ? std::to_string(number) : fmt::format("{}.{}", number, rows.size());
+    rows.push_back(fmt::format("{:>{}}  {}", label, width, piece));
+    line.remove_prefix(piece.size());
+  } while (!line.empty() && rows.size() * kRowCharacters <= kMaxResultCharacters);
+  return rows;
+}
+
+// Takes the first line off `text`.
+std::string_view TakeLine(std::string_view& text) {
+  std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
+StatusOr<ToolOutput> ReadFile(const FileTree& files, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const v1::FileEntry file, files.Stat(arguments.Text("file_path")));
+  ASSIGN_OR_RETURN(const std::string text, files.ReadText(file));
+  ASSIGN_OR_RETURN(std::string shown, ShowText(text, RangeOf(arguments)));
+  ToolOutput output = TextOutput(std::move(shown));
+  *output.result.mutable_file_read() = file;
+  return output;
+}
+
+}  // namespace
+
+std::shared_ptr<const Tool> MakeReadFileTool() {
+  return MakeFileTool("read_file", "Read a text file, with line numbers.", Parameters(), ReadFile);
+}
+
+StatusOr<TextRange> RequestedRange(const v1::ToolCall& call) {
+  ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(call.arguments(), Parameters()));
+  return RangeOf(arguments);
+}
+
+StatusOr<std::string> ShowText(std::string_view text, TextRange range) {
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  if (text.empty()) return "[The file is empty.]";
+  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+    return "[The file holds only white space.]";
+  }
+  const int64_t total = std::ranges::count(text, '\n') + (text.ends_with('\n') ? 0 : 1);
+  if (range.offset >= total) {
+    return InvalidArgument("offset {} is past the end: the file has {}", range.offset,
+                           Plural(total, "line"));
+  }
+  if (range.limit <= 0) {
+    return fmt::format("[No lines were read, because limit is {}. The file has {}.]", range.limit,
+                       Plural(total, "line"));
+  }
+  const std::string_view preface =
+      range.offset < 0 ? "[A negative offset reads from the start.]\n" : "";
+  const int64_t first = std::max<int64_t>(range.offset, 0);
+  const int64_t end = first + std::min(range.limit, total - first);
+  const size_t width = std::to_string(end).size();
+  const size_t column = std::max<int64_t>(range.column, 0);
+  for (int64_t skipped = 0; skipped < first; ++skipped) TakeLine(text);
+
+  BoundedLines shown;
+  int64_t next = first;
+  for (; next < end; ++next) {
+    std::string_view line = TakeLine(text);
+    if (next == first) line.remove_prefix(FirstCharacters(line, column).size());
+    const std::vector<std::string> rows = RowsOf(line, next + 1, width);
+    if (shown.Add(Join(rows, "\n"))) continue;
+    if (next > first) break;
+
+    // One line that does not fit by itself.
+    BoundedLines part;
+    const size_t count =
+        std::ranges::count_if(rows, [&](const auto& row) { return part.Add(row); });
+    return fmt::format("{}{}\n[Line {} of {} is cut. Continue with offset={}, column={}.]", preface,
+                       part.text(), next + 1, total, next, column + count * kRowCharacters);
+  }
+  if (first == 0 && next == total) return fmt::format("{}{}", preface, shown.text());
+  return fmt::format("{}{}\n[Lines {}-{} of {}.{}]", preface, shown.text(), first + 1, next, total,
+                     next < total ? fmt::format(" Continue with offset={}.", next) : "");
+}
+
+}  // namespace deft::agent

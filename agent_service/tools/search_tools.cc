@@ -1,0 +1,188 @@
+#include "agent_service/tools/search_tools.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <absl/time/clock.h>
+
+#include "agent_service/files/glob.h"
+#include "agent_service/tools/file_tool.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/files/tree.h"
+
+namespace deft::agent {
+namespace {
+
+using Type = Parameter::Type;
+
+constexpr absl::Duration kGlobTime = absl::Seconds(5);
+constexpr absl::Duration kGrepTime = absl::Seconds(15);
+constexpr int64_t kDefaultMaxMatches = 1000;
+constexpr size_t kMatchLineCharacters = 2000;
+
+ToolOutput Present(const BoundedLines& lines, std::string_view if_empty,
+                   std::vector<std::string> notes = {}) {
+  if (lines.is_cut())
+    notes.emplace_back("The output is cut at 80,000 characters. Narrow the request.");
+  std::string text(lines.empty() ? if_empty : lines.text());
+  for (const std::string& note : notes) text += fmt::format("\n[{}]", note);
+  return TextOutput(std::move(text));
+}
+
+// The files and links under `path`, which the glob `pattern` matches unless it is empty.
+StatusOr<std::vector<v1::FileEntry>> FindFiles(const FileTree& files, std::string_view path,
+                                               std::string_view pattern,
+                                               std::vector<std::string>& notes) {
+  ASSIGN_OR_RETURN(const v1::FileEntry top, files.Stat(path));
+  ASSIGN_OR_RETURN(std::vector<v1::FileEntry> found, files.List(top, true));
+  std::erase_if(found, IsFolder);
+  if (pattern.empty()) return found;
+
+  // A leading slash anchors the pattern at `path`, but models also write `path` out again.
+  const std::string_view base = IsFolder(top) ? top.path() : ParentOf(top.path());
+  const size_t prefix = base == "/" ? 0 : base.size();
+  ASSIGN_OR_RETURN(const Glob glob,
+                   Glob::Compile(pattern.substr(IsBelow(pattern, base) ? prefix : 0)));
+  // In the shell, a relative pattern would start at the working directory.
+  const bool from_workspace_too = base == "/" && !pattern.starts_with('/');
+  const auto matches = [&](std::string_view file) {
+    return glob.Matches(file.substr(prefix + 1)) ||
+           (from_workspace_too && IsBelow(file, kWorkspacePath) &&
+            glob.Matches(file.substr(kWorkspacePath.size() + 1)));
+  };
+
+  const absl::Time deadline = absl::Now() + kGlobTime;
+  bool out_of_time = false;
+  std::erase_if(found, [&](const v1::FileEntry& file) {
+    out_of_time = out_of_time || absl::Now() > deadline;
+    return out_of_time || !matches(file.path());
+  });
+  if (out_of_time) notes.emplace_back("Matching names stopped after 5 s, so there may be more.");
+  return found;
+}
+
+StatusOr<ToolOutput> Ls(const FileTree& files, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const v1::FileEntry folder, files.Stat(arguments.Text("path", "/")));
+  ASSIGN_OR_RETURN(const std::vector<v1::FileEntry> entries, files.List(folder, false));
+  BoundedLines lines;
+  for (const v1::FileEntry& entry : entries) {
+    lines.Add(IsLink(entry) ? fmt::format("{} -> {}", entry.path(), entry.link_target())
+                            : entry.path() + (IsFolder(entry) ? "/" : ""));
+  }
+  return Present(lines, "[The folder is empty.]");
+}
+
+StatusOr<ToolOutput> FindByName(const FileTree& files, const Arguments& arguments) {
+  if (arguments.Text("pattern").empty()) return InvalidArgument("pattern is empty");
+  std::vector<std::string> notes;
+  ASSIGN_OR_RETURN(const auto found,
+                   FindFiles(files, arguments.Text("path", "/"), arguments.Text("pattern"), notes));
+  BoundedLines lines;
+  for (const v1::FileEntry& file : found) lines.Add(file.path());
+  return Present(lines, "[No files match.]", std::move(notes));
+}
+
+// Up to `limit` lines of `text` that hold `pattern`, as "<number>: <line>".
+std::vector<std::string> MatchingLines(std::string_view text, std::string_view pattern,
+                                       size_t limit) {
+  std::vector<std::string> matches;
+  size_t number = 1;
+  for (size_t at = 0;
+       matches.size() < limit && (at = text.find(pattern)) != std::string_view::npos;) {
+    const size_t start = text.substr(0, at).rfind('\n') + 1;
+    const size_t end = std::min(text.find('\n', at), text.size());
+    number += std::ranges::count(text.substr(0, start), '\n');
+    std::string_view line = text.substr(start, end - start);
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    matches.push_back(fmt::format("{}: {}", number++, Abbreviate(line, kMatchLineCharacters)));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return matches;
+}
+
+void Report(std::string_view mode, const std::string& path, const std::vector<std::string>& matches,
+            BoundedLines& lines) {
+  if (mode == "count") {
+    lines.Add(fmt::format("{}: {}", path, matches.size()));
+  } else if (mode == "content") {
+    lines.Add(path + ":");
+    for (const std::string& match : matches) lines.Add("  " + match);
+  } else {
+    lines.Add(path);
+  }
+}
+
+StatusOr<ToolOutput> Grep(const FileTree& files, const Arguments& arguments) {
+  const std::string_view pattern = arguments.Text("pattern");
+  const std::string_view mode = arguments.Text("output_mode", "files_with_matches");
+  const int64_t max_count = arguments.Integer("max_count").value_or(kDefaultMaxMatches);
+  if (pattern.empty()) return InvalidArgument("pattern is empty");
+  if (max_count <= 0) return InvalidArgument("max_count must be 1 or more");
+  std::vector<std::string> notes;
+  ASSIGN_OR_RETURN(const auto found,
+                   FindFiles(files, arguments.Text("path", "/"), arguments.Text("glob"), notes));
+
+  const absl::Time deadline = absl::Now() + kGrepTime;
+  BoundedLines lines;
+  size_t room = std::min<int64_t>(max_count, 1'000'000);
+  size_t not_text = 0;
+  for (const v1::FileEntry& file : found) {
+    if (!IsRegular(file) || lines.is_cut()) continue;
+    if (absl::Now() > deadline) {
+      notes.emplace_back("The search stopped after 15 s, so there may be more.");
+      break;
+    }
+    ASSIGN_OR_RETURN(const std::string text, files.Read(file));
+    std::vector<std::string> matches =
+        MatchingLines(text, pattern, mode == "files_with_matches" ? 1 : room + 1);
+    if (matches.empty()) continue;
+    if (FindNonText(text)) {
+      ++not_text;
+      continue;
+    }
+    const bool is_over = matches.size() > room;
+    matches.resize(std::min(matches.size(), room));
+    room -= matches.size();
+    if (!matches.empty()) Report(mode, file.path(), matches, lines);
+    if (is_over) {
+      notes.push_back(
+          fmt::format("There are more matches than max_count, which is {}.", max_count));
+      break;
+    }
+  }
+
+  if (not_text > 0) {
+    notes.push_back(
+        fmt::format("Left out {} with a match, as not UTF-8 text.", Plural(not_text, "file")));
+  }
+  if (lines.empty() && pattern.find_first_of("|*+?^$\\[") != std::string_view::npos) {
+    notes.emplace_back("The pattern is matched as plain text, not as a regular expression.");
+  }
+  return Present(lines, "[No matches.]", std::move(notes));
+}
+
+}  // namespace
+
+std::shared_ptr<const Tool> MakeLsTool() {
+  return MakeFileTool("ls", "List a folder.", {{"path", Type::kString}}, Ls);
+}
+
+std::shared_ptr<const Tool> MakeGlobTool() {
+  return MakeFileTool("glob", "Find files by a pattern such as **/*.csv.",
+                      {{"pattern", Type::kString, true}, {"path", Type::kString}}, FindByName);
+}
+
+std::shared_ptr<const Tool> MakeGrepTool() {
+  return MakeFileTool(
+      "grep", "Search files for exact text, not a regex.",
+      {{"pattern", Type::kString, true},
+       {"path", Type::kString},
+       {"glob", Type::kString},
+       {"output_mode", Type::kString, false, "", {"files_with_matches", "content", "count"}},
+       {"max_count", Type::kInteger}},
+      Grep);
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,116 @@
+#include "agent_service/tools/write_tools.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "agent_service/tools/file_tool.h"
+#include "common/base/text.h"
+#include "common/files/tree.h"
+
+namespace deft::agent {
+namespace {
+
+using Type = Parameter::Type;
+
+size_t CountOccurrences(std::string_view text, std::string_view part) {
+  size_t count = 0;
+  for (size_t at = 0; (at = text.find(part, at)) != std::string_view::npos; at += part.size())
+    ++count;
+  return count;
+}
+
+std::string WithCrlf(std::string_view text) {
+  return ReplaceAll(ReplaceAll(text, "\r\n", "\n"), "\n", "\r\n");
+}
+
+struct Edited {
+  std::string text;
+  size_t replacements = 0;
+};
+
+StatusOr<Edited> Replace(const std::string& text, const Location& file,
+                         const Arguments& arguments) {
+  std::string from(arguments.Text("old_string"));
+  std::string to(arguments.Text("new_string"));
+  if (from.empty()) {
+    if (!text.empty()) return InvalidArgument("old_string is empty, and {} is not", file.path);
+    return Edited{std::move(to), 1};
+  }
+  if (!file.entry) return NotFound("{} does not exist", file.path);
+
+  // The model is shown LF whatever the file has, and the file keeps what it has.
+  const size_t crlf_lines = CountOccurrences(text, "\r\n");
+  if (crlf_lines > 0 &&
+      (crlf_lines == CountOccurrences(text, "\n") || text.find(from) == std::string::npos)) {
+    from = WithCrlf(from);
+    to = WithCrlf(to);
+  }
+
+  const size_t count = CountOccurrences(text, from);
+  if (count == 0) {
+    const std::string_view unended =
+        std::string_view(from).substr(0, from.find_last_not_of("\r\n") + 1);
+    const bool lacks_final_newline = !unended.empty() && text.ends_with(unended);
+    return NotFound("old_string is not in {}{}", file.path,
+                    lacks_final_newline ? ": it ends with a newline, and the file does not" : "");
+  }
+  if (count > 1 && !arguments.Flag("replace_all")) {
+    return InvalidArgument("old_string is in {} {} times; add text around it, or set replace_all",
+                           file.path, count);
+  }
+  RETURN_IF_ERROR(CheckFileSize(file.path, text.size() - count * from.size() + count * to.size()));
+  return Edited{ReplaceAll(text, from, to), count};
+}
+
+StatusOr<ToolOutput> WriteFile(const FileTree& files, const Arguments& arguments) {
+  const std::string_view content = arguments.Text("content");
+  ASSIGN_OR_RETURN(const Location file, files.Locate(arguments.Text("file_path")));
+  ASSIGN_OR_RETURN(auto writes, files.PlanWrite(file, content));
+  return TextOutput(fmt::format("Wrote {} to {}.", Plural(content.size(), "byte"), file.path),
+                    std::move(writes));
+}
+
+StatusOr<ToolOutput> EditFile(const FileTree& files, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Location file, files.Locate(arguments.Text("file_path")));
+  RETURN_IF_ERROR(FileTree::CheckWritable(file));
+  ASSIGN_OR_RETURN(const std::string text,
+                   file.entry ? files.ReadText(*file.entry) : std::string());
+  ASSIGN_OR_RETURN(const Edited edited, Replace(text, file, arguments));
+  ASSIGN_OR_RETURN(auto writes, files.PlanWrite(file, edited.text));
+  return TextOutput(
+      fmt::format("Made {} in {}.", Plural(edited.replacements, "replacement"), file.path),
+      std::move(writes));
+}
+
+StatusOr<ToolOutput> Delete(const FileTree& files, const Arguments& arguments) {
+  ASSIGN_OR_RETURN(auto writes, files.PlanDelete(arguments.Text("file_path")));
+  const FileWrite& top = writes.back();
+  std::string text = fmt::format("Deleted {}/{}{}.", top.volume.mount, top.change.entry().path(),
+                                 writes.size() > 1 ? " and all that was in it" : "");
+  return TextOutput(std::move(text), std::move(writes));
+}
+
+}  // namespace
+
+std::shared_ptr<const Tool> MakeWriteFileTool() {
+  return MakeFileTool("write_file", "Create or overwrite a file, and its folders.",
+                      {{"file_path", Type::kString, true}, {"content", Type::kString, true}},
+                      WriteFile);
+}
+
+std::shared_ptr<const Tool> MakeEditFileTool() {
+  return MakeFileTool("edit_file",
+                      "Replace exact text in a file. It must occur once, unless replace_all.",
+                      {{"file_path", Type::kString, true},
+                       {"old_string", Type::kString, true, "Without line numbers"},
+                       {"new_string", Type::kString, true},
+                       {"replace_all", Type::kBoolean}},
+                      EditFile);
+}
+
+std::shared_ptr<const Tool> MakeDeleteTool() {
+  return MakeFileTool("delete", "Delete a file, or a folder and all in it.",
+                      {{"file_path", Type::kString, true}}, Delete);
+}
+
+}  // namespace deft::agent
