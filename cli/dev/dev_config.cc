@@ -1,0 +1,82 @@
+#include "cli/dev/dev_config.h"
+
+#include "cli/client.h"
+#include "cli/dev/identity.h"
+#include "common/config/config_file.h"
+
+namespace deft::cli {
+namespace {
+
+v1::Config Defaults() {
+  v1::Config config;
+  config.mutable_agent_service()->set_data_dir(DeftDir() / "agent");
+  config.mutable_agent_service()->set_signing_key_file(PrivateKeyPath("agent"));
+  config.mutable_registry()->set_data_dir(DeftDir() / "registry");
+  config.mutable_registry()->set_signing_key_file(PrivateKeyPath("registry"));
+  config.mutable_sandbox()->set_signing_key_file(PrivateKeyPath("sandbox"));
+  config.mutable_sandbox()->set_allow_unsigned(true);
+
+  v1::IssuerConfig& issuer = *config.mutable_auth()->add_issuers();
+  issuer.set_issuer(std::string(kDevIssuer));
+  issuer.add_key_files(PublicKeyPath("issuer"));
+  config.mutable_auth()->add_agent_key_files(PublicKeyPath("agent"));
+  config.mutable_trust()->add_registry_key_files(PublicKeyPath("registry"));
+  config.mutable_trust()->add_sandbox_key_files(PublicKeyPath("sandbox"));
+  return config;
+}
+
+v1::Config FromEnvironment() {
+  v1::Config config;
+  if (Environment("DEFT_MODEL").empty()) return config;
+  v1::ModelConfig& model = (*config.mutable_models())["main"];
+  model.set_provider(v1::PROVIDER_OPENAI);
+  model.set_model(Environment("DEFT_MODEL"));
+  model.set_base_url(Environment("OPENAI_BASE_URL"));
+  const bool is_openai = model.base_url().empty();
+  if (is_openai) model.set_base_url("https://api.openai.com/v1");
+  if (is_openai || !Environment("OPENAI_API_KEY").empty()) model.set_api_key_env("OPENAI_API_KEY");
+
+  v1::AgentConfig& agent = (*config.mutable_agents())["default"];
+  agent.set_model("main");
+  agent.add_skills()->set_source("registry:team");
+  return config;
+}
+
+StatusOr<v1::Config> FromFile(const fs::path& path) {
+  v1::Config config;
+  RETURN_IF_ERROR(LoadConfigFile(path, config));
+  // The services read a copy in DEFT_DIR, from where a relative folder would be another one.
+  constexpr std::string_view kFolderSource = "dir:";
+  for (auto& [name, agent] : *config.mutable_agents()) {
+    for (v1::SkillSourceConfig& source : *agent.mutable_skills()) {
+      source.set_allow_unsigned(true);
+      if (!source.source().starts_with(kFolderSource) || source.source() == kFolderSource) continue;
+      const fs::path folder =
+          fs::absolute(path).parent_path() / source.source().substr(kFolderSource.size());
+      source.set_source(fmt::format("{}{}", kFolderSource, folder.lexically_normal().string()));
+    }
+  }
+  return config;
+}
+
+}  // namespace
+
+StatusOr<v1::Config> DevConfig(const std::string& config_path, bool free_ports) {
+  ASSIGN_OR_RETURN(const v1::Config own,
+                   config_path.empty() ? FromEnvironment() : FromFile(config_path));
+  v1::Config config = Defaults();
+  config.MergeFrom(own);
+  for (v1::ServerConfig* server :
+       {config.mutable_agent_service()->mutable_server(),
+        config.mutable_registry()->mutable_server(), config.mutable_sandbox()->mutable_server()}) {
+    if (!server->tls_key_file().empty()) {
+      return InvalidArgument(
+          "`deft dev` serves without TLS; to use it, start each service yourself");
+    }
+    if (free_ports) server->set_listen("127.0.0.1:0");
+    if (!server->has_drain_timeout()) server->mutable_drain_timeout()->set_seconds(2);
+  }
+  return config;
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,59 @@
+#include "cli/terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/base/proto.h"
+#include "common/base/text.h"
+
+namespace deft::cli {
+
+void WriteRaw(int fd, std::string_view bytes) {
+  std::FILE* stream = fd == STDOUT_FILENO ? stdout : stderr;
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stream) != bytes.size() ||
+      std::fflush(stream) != 0) {
+    std::perror("deft: cannot write the output");
+    std::_Exit(kFailure);
+  }
+}
+
+void PrintText(std::string_view text) {
+  WriteRaw(STDOUT_FILENO, EscapeControls(ReplaceAll(text, "\r", ""), "\n\t"));
+}
+
+void PrintLine(std::string_view line) { WriteRaw(STDOUT_FILENO, EscapeControls(line) + '\n'); }
+
+void PrintNote(std::string_view line) { WriteRaw(STDERR_FILENO, EscapeControls(line) + '\n'); }
+
+void PrintJson(const google::protobuf::Message& message) {
+  WriteRaw(STDOUT_FILENO, ToJson(message, JsonStyle::kListing) + '\n');
+}
+
+void PrintTable(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      widths[i] = std::max(widths[i], CountCharacters(row[i]));
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i + 1 < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
+    PrintLine(line + ReplaceAll(row.back(), "\n", " "));
+  }
+}
+
+std::string_view ShortDigest(std::string_view digest) {
+  return digest.substr(0, digest.find(':') + 13);
+}
+
+int Report(const Status& status) {
+  if (status.ok()) return kSuccess;
+  PrintNote("deft: " + MessageOf(status));
+  return kFailure;
+}
+
+}  // namespace deft::cli
