@@ -1,0 +1,58 @@
+import os
+import threading
+
+# The tests start programs while gRPC has threads, and no child uses gRPC before it execs.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+import pytest
+
+from tests.support.proxy import TamperingProxy
+from tests.support.scripted_model import ScriptedModel
+from tests.support.stack import Stack
+
+
+@pytest.fixture
+def model():
+    """A scripted test double."""
+    with ScriptedModel() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def stack(tmp_path, model):
+    """Every service must also exit cleanly at the end of every test."""
+    (tmp_path / "stack").mkdir()
+    services = Stack(tmp_path / "stack", model)
+    yield services
+    services.close()
+
+
+@pytest.fixture
+def ada(stack):
+    """A user of the tenant acme, with every role."""
+    return stack.user()
+
+
+@pytest.fixture
+def gate(stack):
+    """An Event to hold a scripted reply at. It opens before the services are stopped."""
+    event = threading.Event()
+    yield event
+    event.set()
+
+
+@pytest.fixture
+def tamper_with(stack):
+    """Puts a TamperingProxy between the agent and the service named."""
+    proxies = []
+
+    def insert(service):
+        proxies.append(TamperingProxy(stack.channel(service)))
+        stack.configure(agent_service={service: proxies[-1].address})
+        return proxies[-1]
+
+    yield insert
+    for proxy in proxies:
+        proxy.close()

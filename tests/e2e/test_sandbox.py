@@ -1,0 +1,277 @@
+"""The jail, and what comes back from it. Guards are tried on canaries that the tests make."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support import protos
+from tests.support.clients import Blobs, fails
+from tests.support.signing import digest, unseal
+from tests.support.stack import BIN, wait_until
+
+REGULAR, FOLDER, LINK = "FILE_TYPE_REGULAR", "FILE_TYPE_DIRECTORY", "FILE_TYPE_LINK"
+
+
+def workspace(*entries, writable=True, **files):
+    """The arguments of an Execute call whose /workspace holds these."""
+    blobs = Blobs()
+    regular = [
+        {"path": path, "type": REGULAR, "digest": blobs.add(data), "size": len(data)}
+        for path, data in files.items()
+    ]
+    tree = protos.files.Tree(entries=sorted([*entries, *regular], key=lambda entry: entry["path"]))
+    mount = {"path": "/workspace", "tree_digest": blobs.add(tree), "writable": writable}
+    return {"blobs": blobs, "mounts": [mount]}
+
+
+def processes_with(marker):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [path] if marker.encode() in path.read_bytes() else []
+        except OSError:
+            continue
+    return found
+
+
+@pytest.fixture
+def public_folder():
+    """A folder that any account can use."""
+    folder = Path(tempfile.mkdtemp())
+    folder.chmod(0o777)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def cache(public_folder, stack):
+    stack.configure(sandbox={"cache_dir": str(public_folder)})
+    yield public_folder
+    stack.close()
+
+
+def test_output_and_exit_status_come_back_exactly(ada):
+    executed = ada.execute(r"printf 'a\0\377'; echo oops >&2; exit 7")
+    assert (executed.stdout, executed.stderr) == (b"a\0\xff", b"oops\n")
+    assert (executed.outcome.exit_code, executed.outcome.stdout_digest) == (7, digest(b"a\0\xff"))
+    assert ada.execute("kill -TERM $$").outcome.exit_code == 143
+    assert ada.execute(argv=["no-such-program"]).outcome.exit_code == 127
+    assert ada.execute(argv=["echo", "$HOME", "a  b", "--bind"]).stdout == b"$HOME a  b --bind\n"
+
+
+def test_a_timeout_keeps_the_output_and_files_so_far_and_ends_every_process(ada):
+    marker = uuid.uuid4().hex
+    command = f"echo so far | tee made; setsid bash -c 'exec -a {marker} sleep 90' & sleep 90"
+    executed = ada.execute(command, limits={"timeout": {"seconds": 2}})
+    assert executed.outcome.termination == protos.attestation.TERMINATION_TIMED_OUT
+    assert (executed.outcome.exit_code, executed.stdout) == (124, b"so far\n")
+    assert list(executed.blobs.values()) == [b"so far\n"]
+    assert processes_with(marker) == []
+
+
+def test_no_process_outlives_a_command_that_ends(stack, ada):
+    marker = uuid.uuid4().hex
+    daemon = f"setsid bash -c 'touch /tmp/up; exec -a {marker} sleep 90'"
+    ada.execute(f"{daemon} & until [ -e /tmp/up ]; do sleep 0.01; done")
+    assert processes_with(marker) == []
+    tasks = Path(f"/proc/{stack.processes['sandbox'].pid}/task")
+    assert "".join(path.read_text() for path in tasks.glob("*/children")) == ""
+
+
+@pytest.mark.parametrize("ending", ["cancel", "crash"])
+def test_a_command_ends_with_its_call_or_its_service(stack, ada, cache, ending):
+    marker = uuid.uuid4().hex
+    request = protos.sandbox.ExecuteRequest(
+        command={"shell": f"echo up; exec -a {marker} sleep 90"}
+    )
+    call = ada.sandbox.Execute(iter([request]))
+    assert next(call).output.stdout == b"up\n"
+    wait_until(lambda: processes_with(marker))
+    if ending == "cancel":
+        call.cancel()
+    else:
+        stack.restart("sandbox", signal.SIGKILL)
+    wait_until(lambda: not processes_with(marker) and not list(cache.glob("*/command-*")))
+    stack.stop("sandbox")
+    assert list(cache.iterdir()) == []
+
+
+def test_output_past_the_limit_is_counted(ada):
+    executed = ada.execute("head -c 3000000 /dev/zero; touch finished")
+    assert len(executed.stdout) == 1 << 20
+    assert executed.outcome.output_bytes_dropped == 3_000_000 - (1 << 20)
+    assert len(executed.outcome.changes) == 1
+
+
+def test_there_is_no_network(ada):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        executed = ada.execute(f"echo hello > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}")
+        assert b"Connection refused" in executed.stderr
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    interfaces = ada.execute("tail -n +3 /proc/net/dev | cut -d: -f1").stdout.split()
+    assert b"lo" in interfaces
+    assert b"eth0" not in interfaces
+
+
+def test_a_command_has_nothing_of_the_host_or_the_service(stack, ada, public_folder):
+    canary = public_folder / "canary"
+    canary.write_text("secret")
+    stack.environment["CANARY"] = "secret"
+    executed = ada.execute(f"cat {canary} /proc/[0-9]*/environ; env")
+    assert b"PATH=" in executed.stdout
+    assert b"secret" not in executed.stdout
+    assert ada.execute("ls /proc/$$/fd; true").stdout.split() == [b"0", b"1", b"2"]
+    assert ada.execute("grep CapEff /proc/self/status").stdout.split()[1] == b"0" * 16
+    assert b"unshare failed" in ada.execute("unshare --user true").stderr
+
+
+def test_each_jail_is_fresh_and_only_its_mounts_and_tmp_are_writable(ada):
+    assert ada.execute("touch /tmp/left /dev/shm/left left").outcome.exit_code == 0
+    assert ada.execute("find /tmp /dev/shm /workspace -mindepth 1").stdout == b""
+    for path in ("/new", "/etc/new", "/dev/new", "/usr/new"):
+        assert b"Read-only file system" in ada.execute(f"touch {path}").stderr
+    assert (
+        b"Read-only file system"
+        in ada.execute("echo b > a", **workspace(a=b"a", writable=False)).stderr
+    )
+
+
+def test_only_what_changed_comes_back_and_the_receipt_names_it(stack, ada):
+    before = workspace(same=b"1", edited=b"2", gone=b"3", moved=b"4", chmodded=b"5")
+    command = "printf new > edited; rm gone; mkdir d; mv moved d/; chmod +x chmodded; ln -s same l"
+    executed = ada.execute(command, **before)
+
+    changes = {
+        change.entry.path.removeprefix("/workspace/"): change for change in executed.outcome.changes
+    }
+    assert {path for path, change in changes.items() if change.deleted} == {"gone", "moved"}
+    assert set(changes) == {"gone", "moved", "edited", "d", "d/moved", "chmodded", "l"}
+    assert changes["chmodded"].entry.executable
+    assert changes["l"].entry.link_target == "same"
+    assert executed.blobs == {digest(b"new"): b"new"}
+    subjects = unseal(executed.result.receipt, stack.keys["sandbox"])["subject"]
+    assert {"name": "/workspace/edited", "digest": {"sha256": digest(b"new")[7:]}} in subjects
+    assert ada.execute("cat edited gone", **before).stdout == b"23", "the cache was written through"
+
+
+def test_a_link_out_of_the_workspace_is_returned_and_not_followed(ada, public_folder):
+    (public_folder / "canary").write_text("secret")
+    executed = ada.execute(f"ln -s {public_folder} folder; ln -s {public_folder}/canary file")
+    assert [change.entry.type for change in executed.outcome.changes] == [
+        protos.files.FILE_TYPE_LINK
+    ] * 2
+    assert executed.blobs == {}
+    assert (public_folder / "canary").read_text() == "secret"
+
+
+def test_what_cannot_be_kept_is_reported_and_cleaned_up(ada, cache):
+    deep = "import os\nfor _ in range(3000): os.mkdir('dd'); os.chdir('dd')"
+    command = (
+        r"mkfifo pipe; touch $'bad\xff' $'new\nline'; truncate -s 257M big; "
+        f'mkdir locked; echo in > locked/file; python3 -c "{deep}"; chmod 0 locked/file locked .'
+    )
+    executed = ada.execute(command, **workspace(big=b"small"))
+
+    reasons = "\n".join(executed.outcome.discarded)
+    for reason in (
+        "special file",
+        "not UTF-8",
+        "control character",
+        "256 MiB",
+        "longer than 1,024",
+    ):
+        assert reason in reasons
+    assert "/workspace/big" not in [change.entry.path for change in executed.outcome.changes]
+    assert list(executed.blobs.values()) == [b"in\n"]
+    assert list(cache.glob("*/command-*")) == []
+
+
+def test_a_mount_over_its_limit_discards_every_change(ada):
+    executed = ada.execute("for i in 1 2 3 4 5; do truncate -s 250M $i; done")
+    assert list(executed.outcome.changes) == []
+    assert list(executed.outcome.discarded) == [
+        "all changes, because /workspace is over the limit of 1 GiB for a mount"
+    ]
+
+
+def test_what_cannot_be_honoured_is_refused(ada):
+    through_link = workspace({"path": "a", "type": LINK, "link_target": "/tmp"}, **{"a/b": b"x"})
+    understated = workspace({"path": "a", "type": REGULAR, "digest": digest(b"xx"), "size": 1})
+    understated["blobs"].add(b"xx")
+    for command, cause in [
+        ({}, "either argv or shell"),
+        ({"shell": "true", "argv": ["true"]}, "not both"),
+        ({"shell": "true\0"}, "NUL"),
+        ({"shell": "#" * 200_000}, "120 KiB"),
+        ({"shell": "true", "runtime": "node"}, 'no runtime "node"'),
+        ({"shell": "true", "limits": {"timeout": {"seconds": 3601}}}, "from 1ms to 1h"),
+        ({"shell": "true", "limits": {"timeout": {"seconds": -1}}}, "from 1ms to 1h"),
+        ({"shell": "true", "mounts": [{"path": "/usr"}]}, "is taken"),
+        ({"shell": "true", "mounts": [{"path": "/skills", "writable": True}]}, "is taken"),
+        ({"shell": "true", "mounts": [{"path": "/.."}]}, "one name under /"),
+        ({"shell": "true", "mounts": [{"path": "/w", "tree_digest": "../x"}]}, "not a digest"),
+        ({"shell": "true", **workspace(**{"../a": b"x"})}, "parent directory"),
+        ({"shell": "true", **through_link}, "not a folder of the tree"),
+        ({"shell": "true", **understated}, "over 1 bytes"),
+    ]:
+        with fails("INVALID_ARGUMENT", cause):
+            ada.execute(**command)
+
+
+def test_knowing_a_digest_grants_nothing(stack, ada):
+    private = workspace(secret=b"secret")
+    ada.execute("true", **private)
+    assert ada.execute("cat secret", mounts=private["mounts"]).stdout == b"secret"
+    for other in (stack.user(user="bob"), stack.user(tenant="globex")):
+        with fails("INVALID_ARGUMENT", "was asked for"):
+            other.execute("cat secret", mounts=private["mounts"])
+
+
+@pytest.mark.skipif(
+    os.geteuid() != 0, reason="needs root; every other test then covers a plain user"
+)
+@pytest.mark.parametrize("started_as", ["root", "daemon"])
+def test_the_service_works_as_root_or_not_and_never_stays_root(
+    stack, ada, public_folder, started_as
+):
+    account = pwd.getpwnam(started_as)
+    if started_as != "root":
+        shutil.copytree(stack.folder, public_folder / "stack")
+        stack.folder = public_folder / "stack"
+        stack.folder.chmod(0o755)
+    binary = shutil.copy(BIN / "deft-sandbox", public_folder)
+    stack.start(
+        "sandbox",
+        binary=binary,
+        user=account.pw_uid,
+        group=account.pw_gid,
+        extra_groups=[],
+        cwd="/",
+    )
+
+    assert ada.execute("cat a; echo b > b", **workspace(a=b"a")).blobs == {digest(b"b\n"): b"b\n"}
+    status = Path(f"/proc/{stack.processes['sandbox'].pid}/status").read_text()
+    uid = pwd.getpwnam("nobody" if started_as == "root" else started_as).pw_uid
+    assert f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}\n" in status
+    stack.close()
+
+
+def test_missing_isolation_stops_the_service(stack, public_folder):
+    stack.environment["PATH"] = str(public_folder)
+    assert "cannot start bwrap" in stack.refusal("sandbox")
+
+    failing = public_folder / "bwrap"
+    failing.write_text(
+        "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n"
+    )
+    failing.chmod(0o755)
+    assert "No permissions to create new namespace. The sandbox needs" in stack.refusal("sandbox")
