@@ -33,7 +33,9 @@ need_tools() {
     /usr/bin/python3 -m venv --clear "$tools/python"
     "$tools/python/bin/pip" install --quiet -r scripts/support/requirements.txt
     "$tools/python/bin/python" scripts/support/install_programs.py "$tools/programs"
+    # Only these go on PATH, where CMake would otherwise find conda-forge's libraries too.
+    ln -s "$tools"/programs/bin/{buf,clang-format,clang-tidy,grpcurl} "$tools/python/bin"
     touch "$tools/complete"
   fi
-  export PATH=$tools/python/bin:$tools/programs/bin:$PATH
+  export PATH=$tools/python/bin:$PATH
 }

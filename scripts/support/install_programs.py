@@ -6,7 +6,8 @@ import sys
 import rattler
 
 # clang-tidy passes over system headers only from version 22, which makes it several times faster.
-PROGRAMS = ["buf=1.66.0", "clang-tools=22.1.0", "grpcurl=1.9.3"]
+# It takes its built-in headers from clang-22.
+PROGRAMS = ["buf=1.66.0", "clang-22=22.1", "clang-tools=22.1.0", "grpcurl=1.9.3"]
 
 
 async def install(prefix: str) -> None:

@@ -30,9 +30,8 @@ def flags_by_file() -> dict[Path, list[str]]:
 
     The precompiled header is left out, which also checks that each file includes what it needs.
     """
-    # This clang-tidy has no built-in headers of its own, and looks for another libstdc++.
-    toolchain = ["-resource-dir", output_of("clang++-19", "-print-resource-dir").strip()]
-    toolchain += ["--gcc-toolchain=/usr", "--sysroot=/", "--no-default-config"]
+    # Left to itself, this clang-tidy would look for conda-forge's libstdc++.
+    toolchain = ["--gcc-toolchain=/usr", "--sysroot=/", "--no-default-config"]
     toolchain += [f"--target={output_of('clang++-19', '-dumpmachine').strip()}"]
     flags = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
