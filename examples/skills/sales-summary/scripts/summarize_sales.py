@@ -15,10 +15,14 @@ from decimal import Decimal
 from pathlib import Path
 
 COLUMNS = ("region", "revenue", "cost")
-CURRENCY = re.compile("[$€£¥₹₩]")
+CURRENCY = "[$€£¥₹₩]"
 TOTAL_LABEL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)
-# For each decimal mark, the mark itself and what may separate thousands beside it.
-STYLES = {"point": (".", ", '\u2019"), "comma": (",", ". '\u2019")}
+SPACED = r"([ '\u2019]\d{3}){1,9}"
+# Each decimal mark, and how thousands may be set off beside it: India writes 12,34,567.
+STYLES = {
+    "point": (".", rf"(,\d{{3}}){{1,9}}|(,\d\d){{1,9}},\d{{3}}|{SPACED}"),
+    "comma": (",", rf"(\.\d{{3}}){{1,9}}|{SPACED}"),
+}
 
 
 class InputError(Exception):
@@ -36,15 +40,15 @@ class Amount:
 
     def value(self, style: str) -> Decimal | None:
         """The amount if it is written in `style`."""
-        text = " ".join(CURRENCY.sub("", self.text).replace("\u2212", "-").split())
+        # A symbol between digits, as in 12€50, stays, and so is refused.
+        text = re.sub(rf"(?<![\d.,]){CURRENCY}|{CURRENCY}(?![\d.,])", "", self.text, count=1)
+        text = " ".join(text.replace("\u2212", "-").split())
         negative = re.fullmatch(r"\((.*)\)|-(.*)|(.*)-", text)
         unsigned = "".join(negative.groups("")) if negative else text.removeprefix("+")
-        mark, separators = STYLES[style]
-        whole = (
-            rf"\d{{0,30}}|[1-9]\d{{0,2}}(?P<sep>[{separators}])(\d{{2,3}}(?P=sep)){{0,9}}\d{{3}}"
-        )
+        mark, grouped = STYLES[style]
         number = re.fullmatch(
-            rf"(?=\D?\d)(?P<whole>{whole})([{mark}](?P<part>\d{{0,30}}))?(?P<power>[eE][+-]?\d\d?)?",
+            rf"(?=\D?\d)(?P<whole>\d{{0,30}}|[1-9]\d{{0,2}}({grouped}))"
+            rf"([{mark}](?P<part>\d{{0,30}}))?(?P<power>[eE][+-]?\d\d?)?",
             unsigned.strip(),
         )
         if number is None:
@@ -120,7 +124,7 @@ def check_amounts(amounts: list[Amount]) -> None:
             raise amount.error("is not finite")
         if all(amount.value(style) is None for style in STYLES):
             raise amount.error("is not a number")
-        currencies.update(CURRENCY.findall(amount.text))
+        currencies.update(re.findall(CURRENCY, amount.text))
         if len(currencies) > 1:
             raise amount.error("is in another currency than the amounts above it")
 
@@ -130,7 +134,7 @@ def choose_style(amounts: list[Amount], delimiter: str) -> str:
     needs_comma = [amount for amount in amounts if amount.value("point") is None]
     if needs_comma:
         # Between commas, "1,23" alone is as likely a slip as a decimal comma.
-        if delimiter == "," and not any("." in amount.text for amount in needs_comma):
+        if delimiter == "," and not any({".", ","} <= set(amount.text) for amount in needs_comma):
             raise needs_comma[0].error("is not a number; for decimal commas, add --decimal comma")
         return "comma"
     if delimiter != "," and all(amount.value("comma") is not None for amount in amounts):
