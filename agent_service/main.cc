@@ -23,12 +23,13 @@ Status RunService(const Launch& launch) {
   ASSIGN_OR_RETURN(const Peers peers, Peers::Connect(launch.config));
 
   Workers disk(kDiskThreads);
+  Workers bulk(kDiskThreads);
   Workers tasks(std::clamp(std::thread::hardware_concurrency(), 2U, 16U));
   HttpClient http(tasks.NewStrand());
   ASSIGN_OR_RETURN(Agents agents, AssembleAgents(launch.config, launch.config_folder, peers, http));
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenRocksStore(config.data_dir()));
   Feed feed;
-  const RunServices services{*store, disk, feed};
+  const RunServices services{*store, disk, bulk, feed};
   Runner runner(services, tasks, std::move(agents));
   AgentService service(services, runner, Dispatcher(tasks, *tokens));
   const absl::Cleanup join_before_anything_is_destroyed = [&] { tasks.Join(); };

@@ -85,11 +85,12 @@ Status ReturnChanges(const std::vector<MountCopy>& mounts, BlobTransfer& blobs,
     if (!bind.writable) continue;
     const StatusOr<MountChanges> found =
         CollectChanges(bind.source, bind.target, before, blobs.cache());
-    if (absl::IsResourceExhausted(found.status())) {
-      // A command's changes stand or fall together.
+    if (absl::IsResourceExhausted(found.status()) || absl::IsInvalidArgument(found.status())) {
+      // The changes stand or fall together: what cannot be kept may be all that is left of a file
+      // that the command moved or deleted.
       outcome.clear_changes();
       outcome.add_discarded(
-          fmt::format("all changes, because {} is {}", bind.target, MessageOf(found.status())));
+          fmt::format("every change, because of {}: {}", bind.target, MessageOf(found.status())));
       return OkStatus();
     }
     RETURN_IF_ERROR(found.status());

@@ -91,14 +91,17 @@ StatusOr<v1::PublishSkillResponse> Registry::Publish(const PublishTicket& ticket
   const std::optional<Version> declared = DeclaredVersion(version.frontmatter(), remarks);
   version.mutable_diagnostics()->Add(remarks.begin(), remarks.end());
 
+  v1::PublishSkillResponse response;
   ChosenVersion chosen;
   const auto plan = [&](v1::Skill& skill) -> StatusOr<std::optional<v1::SkillVersion>> {
     ASSIGN_OR_RETURN(chosen, ChooseVersion(skill, bundle.digest(), ticket.version_, declared));
-    if (!chosen.is_new) return std::optional<v1::SkillVersion>();
-    version.set_version(chosen.version);
-    Release(ticket.id_, version);
-    AddVersion(skill, version);
-    return std::optional(version);
+    if (chosen.is_new) {
+      version.set_version(chosen.version);
+      Release(ticket.id_, version);
+      AddVersion(skill, version);
+    }
+    if (skill.tags().contains(kLatestTag)) response.set_latest_version(skill.tags().at(kLatestTag));
+    return chosen.is_new ? std::optional(version) : std::nullopt;
   };
   RETURN_IF_ERROR(store_->Add(ticket.id_, version.name(), bundle, plan));
   if (chosen.is_new) {
@@ -106,7 +109,6 @@ StatusOr<v1::PublishSkillResponse> Registry::Publish(const PublishTicket& ticket
         ticket.id_.name, version.name(), chosen.version, version.digest());
   }
 
-  v1::PublishSkillResponse response;
   response.set_created(chosen.is_new);
   ASSIGN_OR_RETURN(*response.mutable_skill_version(),
                    store_->GetVersion(ticket.id_, version.name(), chosen.version));

@@ -5,6 +5,7 @@
 
 #include <absl/random/random.h>
 
+#include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
 
@@ -37,6 +38,20 @@ std::vector<v1::Event> EventsOf(const v1::ToolCall& call, const ToolOutput& outp
     change.mutable_entry()->set_path(JoinPath(write.volume.mount, write.change.entry().path()));
   }
   events.insert(events.end(), output.events.begin(), output.events.end());
+  return events;
+}
+
+// A reply's events. Told only that its JSON is bad, a model would make the same long call again.
+std::vector<v1::Event> WithCutOffCallAnswered(v1::Event reply) {
+  std::vector<v1::Event> events;
+  const v1::AssistantMessage& message = events.emplace_back(std::move(reply)).assistant_message();
+  if (message.stop_reason() != v1::STOP_REASON_LENGTH || message.tool_calls().empty())
+    return events;
+  if (const v1::ToolCall& last = *message.tool_calls().rbegin();
+      !ParseJson(last.arguments()).ok()) {
+    events.push_back(
+        ErrorEvent(last, "this call was cut off by your output limit; do it in smaller steps"));
+  }
   return events;
 }
 
@@ -73,10 +88,12 @@ class Loop {
       ModelRequest request{agent_.instructions, agent_.tools, run_.conversation().messages()};
       v1::Event reply;
       CO_ASSIGN_OR_RETURN(*reply.mutable_assistant_message(), co_await CallModel(0, request));
-      CO_RETURN_IF_ERROR(co_await run_.Record(std::move(reply)));
+      const bool has_calls = !reply.assistant_message().tool_calls().empty();
+      CO_RETURN_IF_ERROR(co_await run_.Record(WithCutOffCallAnswered(std::move(reply))));
+      if (!has_calls) co_return OkStatus();
 
       const std::vector<v1::ToolCall> calls = run_.conversation().UnansweredCalls();
-      if (calls.empty()) co_return OkStatus();
+
       CO_RETURN_IF_ERROR(co_await AnswerAll(calls, request));
     }
     co_return Cancelled("the run was cancelled");

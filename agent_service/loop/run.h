@@ -18,7 +18,8 @@ namespace deft::agent {
 // What all runs share.
 struct RunServices {
   Store& store;
-  Workers& disk;  // For every call to the store, and anything else that blocks.
+  Workers& disk;  // For brief calls to the store.
+  Workers& bulk;  // For work that grows with the files, so that it never holds up a commit.
   Feed& feed;
 };
 
@@ -38,6 +39,7 @@ class Run {
 
   Store& store() const { return services_.store; }
   Workers& disk() const { return services_.disk; }
+  Workers& bulk() const { return services_.bulk; }
   FileTree& files() { return files_; }
 
   // The thread so far. Call LoadHistory first.

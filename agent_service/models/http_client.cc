@@ -59,8 +59,7 @@ class HttpClient::Engine {
   }
 
  private:
-  static constexpr long kIdleConnections =
-      256;  // NOLINT(google-runtime-int): libcurl takes a long.
+  static constexpr long kIdleConnections = 256;
 
   // libcurl owns the descriptor. This only waits on it.
   struct Socket {
@@ -85,7 +84,7 @@ class HttpClient::Engine {
     return 0;
   }
 
-  static int OnTimer(CURLM* /*multi*/, long millis, void* self) {  // NOLINT(google-runtime-int)
+  static int OnTimer(CURLM* /*multi*/, long millis, void* self) {
     auto& engine = *static_cast<Engine*>(self);
     if (millis < 0) {
       engine.timer_.cancel();

@@ -16,7 +16,7 @@ constexpr size_t kExcerptBytes = 16 * kKiB;
 // How long a complete response has to end, which lets its connection be used again.
 constexpr absl::Duration kLinger = absl::Milliseconds(250);
 
-long Millis(absl::Duration duration) {  // NOLINT(google-runtime-int): libcurl takes a long.
+long Millis(absl::Duration duration) {
   return std::max<int64_t>(absl::ToInt64Milliseconds(duration), 1);
 }
 
@@ -89,7 +89,7 @@ StatusOr<HttpResponse> HttpTransfer::Conclude(const Status& ending) {
 }
 
 int HttpTransfer::ResponseStatus() const {
-  long status = 0;  // NOLINT(google-runtime-int): libcurl writes a long.
+  long status = 0;
   curl_easy_getinfo(handle(), CURLINFO_RESPONSE_CODE, &status);
   return static_cast<int>(status);
 }

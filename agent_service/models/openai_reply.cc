@@ -146,38 +146,55 @@ void OpenAiReplyDecoder::AddReasoningDetail(const json::value& detail) {
 }
 
 // Fragments belong to a call by their index, but some gateways leave that out or always send 0. So
-// a new ID starts a new call; and without IDs, so does a name after a call that is already whole.
-v1::ToolCall& OpenAiReplyDecoder::CallFor(const json::value& fragment) {
-  const json::value& written = Member(fragment, "index");
-  const auto index = written.is_int64() ? std::optional(written.get_int64()) : std::nullopt;
-  const std::string_view id = StringOf(Member(fragment, "id"));
+// a new ID starts a new call. Where IDs are absent or all alike too, so does anything more after
+// arguments that are already whole.
+v1::ToolCall& OpenAiReplyDecoder::CallFor(const Fragment& fragment) {
   const auto open = std::find_if(calls_.rbegin(), calls_.rend(), [&](const PartialCall& partial) {
-    return (!index || !partial.index || partial.index == index) &&
-           (id.empty() || partial.call.id().empty() || partial.call.id() == id);
+    return (!fragment.index || !partial.index || partial.index == fragment.index) &&
+           (fragment.id.empty() || partial.call.id().empty() || partial.call.id() == fragment.id);
   });
+  v1::ToolCall fresh;
   if (open != calls_.rend()) {
-    const json::value& function = Member(fragment, "function");
-    const bool starts_another = id.empty() && !StringOf(Member(function, "name")).empty() &&
-                                open->call.id().empty() && ParseJson(open->call.arguments()).ok();
-    if (!starts_another) return open->call;
+    v1::ToolCall& call = open->call;
+    const bool has_ids = !fragment.id.empty() || !call.id().empty();
+    const bool same_tool = fragment.name.empty() || fragment.name == call.name();
+    const bool may_start_another =
+        fragment.arguments.starts_with('{') || !same_tool || (!fragment.name.empty() && !has_ids);
+    if (!may_start_another || !Trim(call.arguments()).ends_with('}') ||
+        !ParseJson(call.arguments()).ok()) {
+      return call;
+    }
+    // Not another call after all: `{}` held the place of the arguments, or they are sent again
+    // whole.
+
+    if ((fragment.name.empty() && call.arguments() == "{}") ||
+        (has_ids && same_tool && call.arguments() == fragment.arguments)) {
+      call.clear_arguments();
+      return call;
+    }
+    if (fragment.name.empty()) fresh.set_name(call.name());
   }
   bytes_kept_ += kBytesCountedPerCall;
-  return calls_.emplace_back(PartialCall{index}).call;
+  return calls_.emplace_back(PartialCall{fragment.index, std::move(fresh)}).call;
 }
 
-void OpenAiReplyDecoder::AddCallFragment(const json::value& fragment) {
-  v1::ToolCall& call = CallFor(fragment);
-  const json::value& function = Member(fragment, "function");
-  // Some gateways repeat both in every fragment.
-  if (call.id().empty()) Append(*call.mutable_id(), StringOf(Member(fragment, "id")));
-  if (call.name().empty()) Append(*call.mutable_name(), StringOf(Member(function, "name")));
-
+void OpenAiReplyDecoder::AddCallFragment(const json::value& sent) {
+  const json::value& index = Member(sent, "index");
+  const json::value& function = Member(sent, "function");
   const json::value& arguments = Member(function, "arguments");
-  if (!arguments.is_null()) {
-    Append(*call.mutable_arguments(),
-           arguments.is_string() ? std::string(StringOf(arguments)) : json::serialize(arguments));
-  }
-  if (const json::value& extra = Member(fragment, "extra_content"); !extra.is_null()) {
+  const Fragment fragment{
+      .index = index.is_int64() ? std::optional(index.get_int64()) : std::nullopt,
+      .id = StringOf(Member(sent, "id")),
+      .name = StringOf(Member(function, "name")),
+      .arguments = arguments.is_structured() ? json::serialize(arguments)
+                                             : std::string(StringOf(arguments))};
+
+  v1::ToolCall& call = CallFor(fragment);
+  // Some gateways repeat both in every fragment.
+  if (call.id().empty()) Append(*call.mutable_id(), fragment.id);
+  if (call.name().empty()) Append(*call.mutable_name(), fragment.name);
+  Append(*call.mutable_arguments(), fragment.arguments);
+  if (const json::value& extra = Member(sent, "extra_content"); !extra.is_null()) {
     call.clear_provider_fields();
     Append(*call.mutable_provider_fields(),
            json::serialize(json::object{{"extra_content", extra}}));
@@ -199,8 +216,7 @@ StatusOr<v1::AssistantMessage> OpenAiReplyDecoder::Finish() && {
     if (call.id().empty() || call.id().size() > kMaxCallIdBytes || !ids.insert(call.id()).second) {
       call.set_id(RandomId("call_"));
     }
-    // Providers refuse a history that holds a call without a name.
-    if (call.name().empty()) call.set_name("unnamed");
+
     *message_.add_tool_calls() = std::move(call);
   }
   message_.set_stop_reason(StopReasonOf(finish_reason_, !calls_.empty()));

@@ -38,6 +38,12 @@ class OpenAiReplyDecoder {
   StatusOr<v1::AssistantMessage> Finish() &&;
 
  private:
+  struct Fragment {
+    std::optional<int64_t> index;
+    std::string_view id;
+    std::string_view name;
+    std::string arguments;
+  };
   struct PartialCall {
     std::optional<int64_t> index;
     v1::ToolCall call;
@@ -46,8 +52,8 @@ class OpenAiReplyDecoder {
   Status AddChunk(const json::value& chunk);
   void AddDelta(const json::value& delta);
   void AddReasoningDetail(const json::value& detail);
-  void AddCallFragment(const json::value& fragment);
-  v1::ToolCall& CallFor(const json::value& fragment);
+  void AddCallFragment(const json::value& sent);
+  v1::ToolCall& CallFor(const Fragment& fragment);
   void Append(std::string& to, std::string_view more);
 
   std::function<void(std::string_view)> on_text_;

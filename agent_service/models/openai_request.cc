@@ -16,8 +16,13 @@ void AddProviderFields(std::string_view fields, json::object& object) {
   for (auto& field : parsed->get_object()) object[field.key()] = std::move(field.value());
 }
 
-// Servers that parse the history refuse arguments that are not an object. The call's result has
-// already told the model what it wrote.
+// Servers refuse a history that holds a malformed call, which would end the thread for good. The
+// call's result has already told the model what it wrote.
+std::string_view ReplayableName(const v1::ToolCall& call) {
+  static const RE2 kName("[A-Za-z0-9_-]{1,64}");
+  return RE2::FullMatch(call.name(), kName) ? std::string_view(call.name()) : "malformed_name";
+}
+
 std::string_view ReplayableArguments(const v1::ToolCall& call) {
   const StatusOr<json::value> parsed = ParseJson(call.arguments());
   return parsed.ok() && parsed->is_object() ? std::string_view(call.arguments()) : "{}";
@@ -34,7 +39,7 @@ json::object EncodeAssistant(const v1::AssistantMessage& message, bool same_mode
   for (const v1::ToolCall& call : message.tool_calls()) {
     json::object entry = {{"id", call.id()},
                           {"type", "function"},
-                          {"function", json::object{{"name", call.name()},
+                          {"function", json::object{{"name", ReplayableName(call)},
                                                     {"arguments", ReplayableArguments(call)}}}};
     if (same_model) AddProviderFields(call.provider_fields(), entry);
     calls.push_back(std::move(entry));

@@ -143,9 +143,8 @@ class ExecuteTool final : public Tool {
       if (*seconds < 0 || *seconds > kMaxTimeoutSeconds) {
         return InvalidArgument("timeout must be from 0 to 3600 seconds, not {}", *seconds);
       }
-      // 0 asks for no limit, and gets the longest.
-      command.mutable_limits()->mutable_timeout()->set_seconds(*seconds == 0 ? kMaxTimeoutSeconds
-                                                                             : *seconds);
+      // There is always a limit, so 0 gets the default.
+      command.mutable_limits()->mutable_timeout()->set_seconds(*seconds);
     }
     return command;
   }

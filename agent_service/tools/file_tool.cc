@@ -15,9 +15,11 @@ class FileTool final : public Tool {
   const ToolSpec& spec() const override { return spec_; }
 
   Task<StatusOr<ToolOutput>> Call(Run& run, const v1::ToolCall& call) const override {
-    return run.disk().Run([this, &files = run.files(), &call]() -> StatusOr<ToolOutput> {
-      ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(call.arguments(), parameters_));
-      ASSIGN_OR_RETURN(ToolOutput output, function_(files, arguments));
+    return run.bulk().Run([this, &run, &call]() -> StatusOr<ToolOutput> {
+      if (run.stop().stop_requested()) return Cancelled("the run was cancelled");
+      ASSIGN_OR_RETURN(Arguments arguments, Arguments::Parse(call.arguments(), parameters_));
+      ASSIGN_OR_RETURN(ToolOutput output,
+                       function_({run.files(), std::move(arguments), run.stop()}));
       output.retry_on_conflict = true;
       return output;
     });

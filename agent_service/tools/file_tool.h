@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,8 +17,14 @@ namespace deft::agent {
 // The most text that one tool result shows the model, notices aside.
 inline constexpr size_t kMaxResultCharacters = 80'000;
 
+struct FileCall {
+  const FileTree& files;
+  Arguments arguments;
+  std::stop_token stop;
+};
+
 // May block. It plans writes and commits none, so after a conflict it can simply be called again.
-using FileFunction = StatusOr<ToolOutput> (*)(const FileTree& files, const Arguments& arguments);
+using FileFunction = StatusOr<ToolOutput> (*)(const FileCall& call);
 
 std::shared_ptr<const Tool> MakeFileTool(std::string_view name, std::string_view description,
                                          std::vector<Parameter> parameters, FileFunction function);

@@ -50,10 +50,10 @@ std::string_view TakeLine(std::string_view& text) {
   return line;
 }
 
-StatusOr<ToolOutput> ReadFile(const FileTree& files, const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const v1::FileEntry file, files.Stat(arguments.Text("file_path")));
-  ASSIGN_OR_RETURN(const std::string text, files.ReadText(file));
-  ASSIGN_OR_RETURN(std::string shown, ShowText(text, RangeOf(arguments)));
+StatusOr<ToolOutput> ReadFile(const FileCall& call) {
+  ASSIGN_OR_RETURN(const v1::FileEntry file, call.files.Stat(call.arguments.Text("file_path")));
+  ASSIGN_OR_RETURN(const std::string text, call.files.ReadText(file));
+  ASSIGN_OR_RETURN(std::string shown, ShowText(text, RangeOf(call.arguments)));
   ToolOutput output = TextOutput(std::move(shown));
   *output.result.mutable_file_read() = file;
   return output;

@@ -63,9 +63,9 @@ StatusOr<std::vector<v1::FileEntry>> FindFiles(const FileTree& files, std::strin
   return found;
 }
 
-StatusOr<ToolOutput> Ls(const FileTree& files, const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const v1::FileEntry folder, files.Stat(arguments.Text("path", "/")));
-  ASSIGN_OR_RETURN(const std::vector<v1::FileEntry> entries, files.List(folder, false));
+StatusOr<ToolOutput> Ls(const FileCall& call) {
+  ASSIGN_OR_RETURN(const v1::FileEntry folder, call.files.Stat(call.arguments.Text("path", "/")));
+  ASSIGN_OR_RETURN(const std::vector<v1::FileEntry> entries, call.files.List(folder, false));
   BoundedLines lines;
   for (const v1::FileEntry& entry : entries) {
     lines.Add(IsLink(entry) ? fmt::format("{} -> {}", entry.path(), entry.link_target())
@@ -74,11 +74,11 @@ StatusOr<ToolOutput> Ls(const FileTree& files, const Arguments& arguments) {
   return Present(lines, "[The folder is empty.]");
 }
 
-StatusOr<ToolOutput> FindByName(const FileTree& files, const Arguments& arguments) {
-  if (arguments.Text("pattern").empty()) return InvalidArgument("pattern is empty");
+StatusOr<ToolOutput> FindByName(const FileCall& call) {
+  if (call.arguments.Text("pattern").empty()) return InvalidArgument("pattern is empty");
   std::vector<std::string> notes;
-  ASSIGN_OR_RETURN(const auto found,
-                   FindFiles(files, arguments.Text("path", "/"), arguments.Text("pattern"), notes));
+  ASSIGN_OR_RETURN(const auto found, FindFiles(call.files, call.arguments.Text("path", "/"),
+                                               call.arguments.Text("pattern"), notes));
   BoundedLines lines;
   for (const v1::FileEntry& file : found) lines.Add(file.path());
   return Present(lines, "[No files match.]", std::move(notes));
@@ -90,7 +90,7 @@ std::vector<std::string> MatchingLines(std::string_view text, std::string_view p
   std::vector<std::string> matches;
   size_t number = 1;
   for (size_t at = 0;
-       matches.size() < limit && (at = text.find(pattern)) != std::string_view::npos;) {
+       matches.size() < limit && (at = Find(text, pattern)) != std::string_view::npos;) {
     const size_t start = text.substr(0, at).rfind('\n') + 1;
     const size_t end = std::min(text.find('\n', at), text.size());
     number += std::ranges::count(text.substr(0, start), '\n');
@@ -114,27 +114,28 @@ void Report(std::string_view mode, const std::string& path, const std::vector<st
   }
 }
 
-StatusOr<ToolOutput> Grep(const FileTree& files, const Arguments& arguments) {
-  const std::string_view pattern = arguments.Text("pattern");
-  const std::string_view mode = arguments.Text("output_mode", "files_with_matches");
-  const int64_t max_count = arguments.Integer("max_count").value_or(kDefaultMaxMatches);
+StatusOr<ToolOutput> Grep(const FileCall& call) {
+  const std::string_view pattern = call.arguments.Text("pattern");
+  const std::string_view mode = call.arguments.Text("output_mode", "files_with_matches");
+  const int64_t max_count = call.arguments.Integer("max_count").value_or(kDefaultMaxMatches);
   if (pattern.empty()) return InvalidArgument("pattern is empty");
   if (max_count <= 0) return InvalidArgument("max_count must be 1 or more");
   std::vector<std::string> notes;
-  ASSIGN_OR_RETURN(const auto found,
-                   FindFiles(files, arguments.Text("path", "/"), arguments.Text("glob"), notes));
+  ASSIGN_OR_RETURN(const auto found, FindFiles(call.files, call.arguments.Text("path", "/"),
+                                               call.arguments.Text("glob"), notes));
 
   const absl::Time deadline = absl::Now() + kGrepTime;
   BoundedLines lines;
   size_t room = std::min<int64_t>(max_count, 1'000'000);
   size_t not_text = 0;
   for (const v1::FileEntry& file : found) {
+    if (call.stop.stop_requested()) return Cancelled("the run was cancelled");
     if (!IsRegular(file) || lines.is_cut()) continue;
     if (absl::Now() > deadline) {
       notes.emplace_back("The search stopped after 15 s, so there may be more.");
       break;
     }
-    ASSIGN_OR_RETURN(const std::string text, files.Read(file));
+    ASSIGN_OR_RETURN(const std::string text, call.files.Read(file));
     std::vector<std::string> matches =
         MatchingLines(text, pattern, mode == "files_with_matches" ? 1 : room + 1);
     if (matches.empty()) continue;

@@ -14,7 +14,7 @@ using Type = Parameter::Type;
 
 size_t CountOccurrences(std::string_view text, std::string_view part) {
   size_t count = 0;
-  for (size_t at = 0; (at = text.find(part, at)) != std::string_view::npos; at += part.size())
+  for (size_t at = 0; (at = Find(text, part, at)) != std::string_view::npos; at += part.size())
     ++count;
   return count;
 }
@@ -41,7 +41,7 @@ StatusOr<Edited> Replace(const std::string& text, const Location& file,
   // The model is shown LF whatever the file has, and the file keeps what it has.
   const size_t crlf_lines = CountOccurrences(text, "\r\n");
   if (crlf_lines > 0 &&
-      (crlf_lines == CountOccurrences(text, "\n") || text.find(from) == std::string::npos)) {
+      (crlf_lines == CountOccurrences(text, "\n") || Find(text, from) == std::string::npos)) {
     from = WithCrlf(from);
     to = WithCrlf(to);
   }
@@ -62,28 +62,28 @@ StatusOr<Edited> Replace(const std::string& text, const Location& file,
   return Edited{ReplaceAll(text, from, to), count};
 }
 
-StatusOr<ToolOutput> WriteFile(const FileTree& files, const Arguments& arguments) {
-  const std::string_view content = arguments.Text("content");
-  ASSIGN_OR_RETURN(const Location file, files.Locate(arguments.Text("file_path")));
-  ASSIGN_OR_RETURN(auto writes, files.PlanWrite(file, content));
+StatusOr<ToolOutput> WriteFile(const FileCall& call) {
+  const std::string_view content = call.arguments.Text("content");
+  ASSIGN_OR_RETURN(const Location file, call.files.Locate(call.arguments.Text("file_path")));
+  ASSIGN_OR_RETURN(auto writes, call.files.PlanWrite(file, content));
   return TextOutput(fmt::format("Wrote {} to {}.", Plural(content.size(), "byte"), file.path),
                     std::move(writes));
 }
 
-StatusOr<ToolOutput> EditFile(const FileTree& files, const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const Location file, files.Locate(arguments.Text("file_path")));
+StatusOr<ToolOutput> EditFile(const FileCall& call) {
+  ASSIGN_OR_RETURN(const Location file, call.files.Locate(call.arguments.Text("file_path")));
   RETURN_IF_ERROR(FileTree::CheckWritable(file));
   ASSIGN_OR_RETURN(const std::string text,
-                   file.entry ? files.ReadText(*file.entry) : std::string());
-  ASSIGN_OR_RETURN(const Edited edited, Replace(text, file, arguments));
-  ASSIGN_OR_RETURN(auto writes, files.PlanWrite(file, edited.text));
+                   file.entry ? call.files.ReadText(*file.entry) : std::string());
+  ASSIGN_OR_RETURN(const Edited edited, Replace(text, file, call.arguments));
+  ASSIGN_OR_RETURN(auto writes, call.files.PlanWrite(file, edited.text));
   return TextOutput(
       fmt::format("Made {} in {}.", Plural(edited.replacements, "replacement"), file.path),
       std::move(writes));
 }
 
-StatusOr<ToolOutput> Delete(const FileTree& files, const Arguments& arguments) {
-  ASSIGN_OR_RETURN(auto writes, files.PlanDelete(arguments.Text("file_path")));
+StatusOr<ToolOutput> Delete(const FileCall& call) {
+  ASSIGN_OR_RETURN(auto writes, call.files.PlanDelete(call.arguments.Text("file_path")));
   const FileWrite& top = writes.back();
   std::string text = fmt::format("Deleted {}/{}{}.", top.volume.mount, top.change.entry().path(),
                                  writes.size() > 1 ? " and all that was in it" : "");

@@ -72,6 +72,9 @@ void RunPrinter::Show(const v1::RunResponse& update) {
   if (event.has_assistant_message()) ShowReply(event.assistant_message());
   EndText();
   if (event.has_skills_loaded()) ShowSkills(event.skills_loaded());
+  for (const v1::Diagnostic& diagnostic : event.memory_loaded().diagnostics()) {
+    PrintNote(FormatDiagnostic(diagnostic));
+  }
   if (event.has_tool_result()) ShowResult(event.tool_result());
   if (event.has_skill_activated()) {
     const v1::LoadedSkill& skill = event.skill_activated().skill();

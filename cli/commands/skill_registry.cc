@@ -57,6 +57,10 @@ Status Publish(const Registry& registry, const SkillFolder& skill, const SkillOp
       PrintNote(FormatDiagnostic(diagnostic));
     }
   }
+  if (const std::string& latest = response.latest_version(); latest != version.version()) {
+    PrintNote(fmt::format("note: agents get {} only by asking for it, since `latest` is {}",
+                          NameOf(version), latest.empty() ? "not set" : latest));
+  }
   if (options.json) {
     PrintJson(response);
   } else {
@@ -136,7 +140,7 @@ StatusOr<int> ListSkills(const SkillOptions& options) {
     ASSIGN_OR_RETURN(const auto page, registry.Call(&Registry::Stub::ListSkills, request));
     for (const v1::Skill& skill : page.skills()) {
       if (options.json) PrintJson(skill);
-      const auto latest = skill.tags().find("latest");
+      const auto latest = skill.tags().find(kLatestTag);
       rows.push_back({JoinPath(skill.namespace_(), skill.name()),
                       latest != skill.tags().end() ? latest->second : "-",
                       Abbreviate(skill.description(), 80)});

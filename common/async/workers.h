@@ -11,7 +11,7 @@
 #include "common/async/task.h"
 
 namespace boost::asio {
-class thread_pool;
+class thread_pool;  // NOLINT(readability-identifier-naming)
 }
 
 namespace deft {

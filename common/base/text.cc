@@ -1,6 +1,7 @@
 #include "common/base/text.h"
 
 #include <cstdint>
+#include <cstring>
 
 #include <fmt/format.h>
 #include <unicode/locid.h>
@@ -18,7 +19,7 @@ namespace {
 UChar32 Next(std::string_view text, size_t& offset) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
   UChar32 character = 0;
-  U8_NEXT(bytes, offset, text.size(), character);
+  U8_NEXT(bytes, offset, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
   return character;
 }
 
@@ -114,10 +115,16 @@ std::vector<std::string_view> SplitLines(std::string_view text) {
   return lines;
 }
 
+size_t Find(std::string_view text, std::string_view part, size_t from) {
+  if (from >= text.size()) return std::string_view::npos;
+  const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
+  return found != nullptr ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
+}
+
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to) {
   CHECK(!from.empty());
   std::string result;
-  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos;) {
+  for (size_t at = 0; (at = Find(text, from)) != std::string_view::npos;) {
     result.append(text.substr(0, at)).append(to);
     text.remove_prefix(at + from.size());
   }

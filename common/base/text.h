@@ -46,6 +46,9 @@ std::string Join(const Pieces& pieces, std::string_view separator) {
 // The lines of `text` without their LF or CRLF. A final line ending starts no further line.
 std::vector<std::string_view> SplitLines(std::string_view text);
 
+// As text.find(part, from), but in linear time whatever the two hold.
+size_t Find(std::string_view text, std::string_view part, size_t from = 0);
+
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
 
 std::string NormalizeNfkc(std::string_view text);

@@ -35,6 +35,18 @@ std::string_view SkipSpaces(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(' '), text.size()));
 }
 
+// Names what an author cannot see, and the parser's own message would not lead them to.
+std::string InvisibleCause(const std::vector<std::string_view>& lines) {
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const std::string_view text = SkipSpaces(lines[i]);
+    if (text.starts_with('\t')) return fmt::format(" (line {} is indented with a tab)", i + 1);
+    if (text.starts_with("\u00A0") || text.find(":\u00A0") != std::string_view::npos) {
+      return fmt::format(" (line {} has a no-break space in place of a space)", i + 1);
+    }
+  }
+  return "";
+}
+
 struct LimitExceeded : YAML::ParserException {
   using YAML::ParserException::ParserException;
 };
@@ -225,9 +237,10 @@ YamlDocument ParseYaml(std::string_view text) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    document.error = {EscapeControls(error.msg),
-                      std::clamp(error.mark.line + 1, 1, std::max(line_count, 1)),
-                      dynamic_cast<const LimitExceeded*>(&error) == nullptr};
+    const int line = std::clamp(error.mark.line + 1, 1, std::max(line_count, 1));
+    const bool is_syntax = dynamic_cast<const LimitExceeded*>(&error) == nullptr;
+    document.error = {EscapeControls(error.msg) + (is_syntax ? InvisibleCause(lines) : ""), line,
+                      is_syntax};
   }
   return document;
 }

@@ -173,6 +173,7 @@ Status LoadConfigFile(const fs::path& path, Message& config) {
       return loader.Fault(oddity.line, "this key is given twice");
     }
   }
+  if (document.root.line == 0) return InvalidArgument("{} is empty", path.string());
   return loader.ReadMessage(document.root, "the configuration", config);
 }
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
 #include "common/skill/frontmatter_syntax.h"
@@ -19,16 +20,21 @@ constexpr size_t kMaxCompatibilityCharacters = 500;
 constexpr std::array<std::string_view, 6> kStandardKeys = {
     "name", "description", "license", "compatibility", "metadata", "allowed-tools"};
 
-google::protobuf::Value ToValue(const YamlNode& node) {
+// Protobuf's JSON printer gives up at about 30 levels of values, which is fewer than YAML may have.
+constexpr int kMaxValueDepth = 16;
+
+google::protobuf::Value ToValue(const YamlNode& node, int depth = 0) {
   google::protobuf::Value value;
   if (node.is_scalar()) {
     value.set_string_value(node.text);
+  } else if (depth == kMaxValueDepth) {
+    value.set_string_value(ToJson(ToValue(node)));
   } else if (node.is_list()) {
     auto& list = *value.mutable_list_value();
-    for (const YamlNode& item : node.children) *list.add_values() = ToValue(item);
+    for (const YamlNode& item : node.children) *list.add_values() = ToValue(item, depth + 1);
   } else {
     auto& fields = *value.mutable_struct_value()->mutable_fields();
-    for (const YamlNode& member : node.children) fields[member.key] = ToValue(member);
+    for (const YamlNode& member : node.children) fields[member.key] = ToValue(member, depth + 1);
   }
   return value;
 }

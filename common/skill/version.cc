@@ -74,7 +74,7 @@ std::weak_ordering Version::operator<=>(const Version& other) const {
 StatusOr<VersionSelector> VersionSelector::Parse(std::string_view text) {
   static const RE2 kTag("[a-z][a-z0-9-]*");
   VersionSelector selector;
-  selector.text_ = text.empty() ? "latest" : text;
+  selector.text_ = text.empty() ? kLatestTag : text;
   selector.is_tag_ = RE2::FullMatch(selector.text_, kTag) && !Version::Parse(text).ok();
   if (selector.is_tag_) return selector;
   for (const std::string_view comparator : Split(text, ' ')) {

@@ -13,6 +13,8 @@
 
 namespace deft {
 
+inline constexpr const char* kLatestTag = "latest";
+
 // Compared by precedence, in which build metadata plays no part.
 struct Version {
   // Also takes the short forms that people write: "1.0" and "v1" are 1.0.0.

@@ -13,8 +13,6 @@
 namespace deft::sandbox {
 namespace {
 
-using Entries = std::map<std::string, v1::FileEntry>;
-
 StatusOr<Digest> HashFile(const fs::path& path) {
   ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(path, O_RDONLY | O_NOFOLLOW));
   Hasher hasher;
@@ -36,24 +34,23 @@ class Survey {
     for (const fs::directory_entry& child :
          std::vector(fs::directory_iterator(root_ / folder), {})) {
       const std::string path = JoinPath(folder, child.path().filename().native());
-      StatusOr<v1::FileEntry> entry = Describe(path);
-      if (entry.ok()) bytes_ += entry->size();
-      RETURN_IF_ERROR(CheckMountSize(++count_, bytes_));
-      if (!entry.ok()) {
-        refused.emplace(path, MessageOf(entry.status()));
+      if (fs::is_other(child.symlink_status())) {
+        special_files.push_back(path);
         continue;
       }
-      if (IsFolder(*entry)) RETURN_IF_ERROR(VisitFolder(path));
-      found.emplace(path, *std::move(entry));
+      ASSIGN_OR_RETURN(const v1::FileEntry entry, Describe(path));
+      found.emplace(path, entry);
+      bytes_ += entry.size();
+      RETURN_IF_ERROR(CheckMountSize(found.size(), bytes_));
+      if (IsFolder(entry)) RETURN_IF_ERROR(VisitFolder(path));
     }
     return OkStatus();
   }
 
-  Entries found;
-  std::map<std::string, std::string> refused;  // From a path to the reason.
+  std::map<std::string, v1::FileEntry> found;
+  std::vector<std::string> special_files;
 
  private:
-  // The entry for `path`, or why it can have none.
   StatusOr<v1::FileEntry> Describe(const std::string& path) const {
     RETURN_IF_ERROR(CheckRelativePath(path));
     const fs::path host = root_ / path;
@@ -67,9 +64,6 @@ class Survey {
       RETURN_IF_ERROR(CheckEntry(link));
       return link;
     }
-    if (!fs::is_regular_file(status)) {
-      return InvalidArgument("{} is a special file, such as a pipe or a socket", Quote(path));
-    }
     const uint64_t size = fs::file_size(host);
     RETURN_IF_ERROR(CheckFileSize(path, size));
     fs::permissions(host, fs::perms::owner_read, fs::perm_options::add);
@@ -79,16 +73,8 @@ class Survey {
   }
 
   fs::path root_;
-  uint64_t count_ = 0;
   uint64_t bytes_ = 0;
 };
-
-bool IsAtOrBelowAny(std::string_view path, const std::map<std::string, std::string>& places) {
-  for (; !path.empty(); path = ParentOf(path)) {
-    if (places.contains(std::string(path))) return true;
-  }
-  return false;
-}
 
 }  // namespace
 
@@ -103,15 +89,15 @@ StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view m
   }
 
   MountChanges result;
-  for (const auto& [path, reason] : survey.refused) {
-    result.discarded.push_back(fmt::format("in {}, {}", mount_path, reason));
+  for (const std::string& path : survey.special_files) {
+    result.discarded.push_back(Quote(JoinPath(mount_path, path)) + ", which is a pipe or a socket");
   }
   std::set<std::string> known_contents;
   for (const v1::FileEntry& old : before) {
     known_contents.insert(old.digest());
     if (const auto now = survey.found.find(old.path()); now != survey.found.end()) {
       if (SameContent(now->second, old)) survey.found.erase(now);
-    } else if (!IsAtOrBelowAny(old.path(), survey.refused)) {
+    } else {
       v1::FileChange& change = result.changes.emplace_back();
       change.mutable_entry()->set_path(JoinPath(mount_path, old.path()));
       change.set_deleted(true);

@@ -14,14 +14,14 @@ namespace deft::sandbox {
 struct MountChanges {
   std::vector<v1::FileChange> changes;  // By absolute path.
   std::vector<Digest> new_blobs;        // Contents that the mount did not hold before.
-  std::vector<std::string> discarded;   // What cannot be kept, and why.
+  std::vector<std::string> discarded;   // Special files, which hold nothing to keep.
 };
 
 // Compares `folder`, which was mounted at `mount_path`, with what it held `before`, and moves the
-// new contents into `cache`. Every process of the command must have ended. Follows no link. Where
-// something cannot be kept, what was there before stands.
+// new contents into `cache`. Every process of the command must have ended. Follows no link.
 //
-// RESOURCE_EXHAUSTED: the folder is over the limits for a mount.
+// INVALID_ARGUMENT: a name or a link's target cannot be stored.
+// RESOURCE_EXHAUSTED: a file, or the folder, is over its limit.
 StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view mount_path,
                                       const std::vector<v1::FileEntry>& before,
                                       const BlobCache& cache);

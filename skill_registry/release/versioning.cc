@@ -5,8 +5,6 @@
 namespace deft::registry {
 namespace {
 
-constexpr const char* kLatest = "latest";
-
 // Only versions that parsed are ever stored.
 Version Stored(const std::string& version) { return Version::Parse(version).value(); }
 
@@ -71,10 +69,10 @@ void AddVersion(v1::Skill& skill, const v1::SkillVersion& added) {
     versions.SwapElements(place - 1, place);
   }
 
-  const bool has_latest = skill.tags().contains(kLatest);
+  const bool has_latest = skill.tags().contains(kLatestTag);
   const bool becomes_latest =
-      version.prerelease.empty() && (!has_latest || version > Stored(skill.tags().at(kLatest)));
-  if (becomes_latest) (*skill.mutable_tags())[kLatest] = added.version();
+      version.prerelease.empty() && (!has_latest || version > Stored(skill.tags().at(kLatestTag)));
+  if (becomes_latest) (*skill.mutable_tags())[kLatestTag] = added.version();
   if (becomes_latest || (!has_latest && place == versions.size() - 1)) {
     skill.set_description(added.frontmatter().description());
   }

@@ -84,8 +84,8 @@ class LoopTest : public testing::Test {
     opening[0].mutable_run_started();
     const Lease lease =
         store_->BeginRun({"acme", "ada", "t"}, std::nullopt, opening)->lease.value();
-    run_.emplace(RunServices{*store_, workers_, feed_}, Caller{"acme", "ada"}, "run", lease,
-                 std::stop_token());
+    run_.emplace(RunServices{*store_, workers_, workers_, feed_}, Caller{"acme", "ada"}, "run",
+                 lease, std::stop_token());
     return workers_.BlockOn(RunLoop(agent, *run_));
   }
 

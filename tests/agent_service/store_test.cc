@@ -40,6 +40,7 @@ class StoreTest : public testing::Test {
   std::vector<std::string> Paths(std::string_view folder = "", bool recursive = true) {
     std::vector<std::string> paths;
     const auto entries = store_->ListFiles(volume_, folder, recursive).value();
+    paths.reserve(entries.size());
     for (const v1::FileEntry& entry : entries) paths.push_back(entry.path());
     return paths;
   }

@@ -64,6 +64,9 @@ TEST(ConfigTest, AnErrorGivesItsLineAndKey) {
       {"agents:\n  a: {model: m\n", "not valid YAML"},
       {"agents: {}\n---\nmodels: {}", ":2: not valid YAML"},
       {"# caf\xe9", "is not UTF-8"},
+      {"# Nothing.", "is empty"},
+      {"models:\n\tm:\n\t\tmodel: x\n  n: y", "line 2 is indented with a tab"},
+      {"models:\u00A0{}\nagents: {}", "line 1 has a no-break space"},
   };
   const TemporaryFolder folder;
   for (const auto& [yaml, error] : kCases) {

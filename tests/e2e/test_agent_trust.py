@@ -44,7 +44,7 @@ def assert_skipped(run, model, cause):
     assert (diagnostic.code, diagnostic.file) == ("not-verified", "registry:team/tool")
     assert cause in diagnostic.cause
     assert run.one("skills_loaded").skill_count == 0
-    assert "The description." not in model.requests[-1]["messages"][0]["content"]
+    assert "The description." not in model.system_prompt
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,22 @@ def test_publish_reports_on_each_skill_of_a_folder(stack, tmp_path):
     assert (again.returncode, again.stdout.split()[0]) == (0, "unchanged")
 
 
+def test_publishing_older_bytes_again_says_that_it_is_no_rollback(stack, tmp_path):
+    for body in ("first", "second", "first"):
+        folder = write_skill(tmp_path / "pdf", skill_files("pdf", body=body))
+        result = stack.deft("skill", "publish", folder, "--namespace", "team")
+    assert result.stdout.startswith("unchanged team/pdf@0.0.1")
+    assert "`latest` is 0.0.2" in result.stderr
+
+
+def test_frontmatter_nested_to_the_limit_prints(stack, tmp_path):
+    nested = "x: " + "{a: " * 31 + "innermost" + "}" * 31 + "\n"
+    folder = write_skill(tmp_path / "deep", skill_files("deep", frontmatter=nested))
+    assert (
+        "innermost" in stack.deft("skill", "publish", folder, "--namespace", "t", "--json").stdout
+    )
+
+
 def test_show_verifies_what_it_prints(stack):
     stack.deft("skill", "publish", SALES_SKILL, "--namespace", "team", "--version", "2.1")
     shown = stack.deft("skill", "show", "team/sales-summary@^2").stdout

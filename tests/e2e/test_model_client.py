@@ -52,6 +52,25 @@ TWO_CALLS = {
         fragment("write_file", B, index=1, id="1"),
         *END,
     ],
+    "one id and one index for both": [
+        fragment("write_file", A, index=0, id="call_0"),
+        fragment("write_file", "", index=0, id="call_0"),
+        fragment(None, B[:9], index=0),
+        fragment(None, B[9:], index=0),
+        *END,
+    ],
+    "an empty object first": [
+        fragment("write_file", {}, index=0, id="1"),
+        fragment(None, A, index=0),
+        fragment("write_file", B, index=1, id="2"),
+        *END,
+    ],
+    "whole arguments sent again": [
+        fragment("write_file", A, index=0, id="1"),
+        fragment("write_file", B, index=1, id="2"),
+        fragment("write_file", B, index=1, id="2"),
+        *END,
+    ],
     "stop despite calls": [
         fragment("write_file", A, id="1"),
         fragment("write_file", B, id="2"),
@@ -283,4 +302,11 @@ def test_a_reply_cut_by_the_output_limit_says_so(stack, ada, model):
     assert result.stderr.count("the model reached its output limit") == 2
     assistant, told = model.requests[1]["messages"][2:]
     assert assistant["tool_calls"][0]["function"]["arguments"] == "{}"
-    assert "not valid JSON" in told["content"]
+    assert "cut off by your output limit" in told["content"]
+
+
+@pytest.mark.parametrize("name", ["", "ls <|channel|>x.y"])
+def test_a_malformed_name_is_not_sent_back_as_one(ada, model, name):
+    model.queue(Reply([fragment(name, "{}", id="1"), *END]))
+    assert f'there is no tool "{name}"' in ada.run().results[0].content
+    assert model.requests[1]["messages"][2]["tool_calls"][0]["function"]["name"] == "malformed_name"

@@ -173,34 +173,33 @@ def test_a_link_out_of_the_workspace_is_returned_and_not_followed(ada, public_fo
     assert (public_folder / "canary").read_text() == "secret"
 
 
-def test_what_cannot_be_kept_is_reported_and_cleaned_up(ada, cache):
-    deep = "import os\nfor _ in range(3000): os.mkdir('dd'); os.chdir('dd')"
-    command = (
-        r"mkfifo pipe; touch $'bad\xff' $'new\nline'; truncate -s 257M big; "
-        f'mkdir locked; echo in > locked/file; python3 -c "{deep}"; chmod 0 locked/file locked .'
-    )
-    executed = ada.execute(command, **workspace(big=b"small"))
-
-    reasons = "\n".join(executed.outcome.discarded)
-    for reason in (
-        "special file",
-        "not UTF-8",
-        "control character",
-        "256 MiB",
-        "longer than 1,024",
-    ):
-        assert reason in reasons
-    assert "/workspace/big" not in [change.entry.path for change in executed.outcome.changes]
+def test_a_pipe_is_left_out_and_locked_files_are_not(ada):
+    command = "mkfifo pipe; mkdir locked; echo in > locked/file; chmod 0 locked/file locked ."
+    executed = ada.execute(command)
+    assert list(executed.outcome.discarded) == ['"/workspace/pipe", which is a pipe or a socket']
     assert list(executed.blobs.values()) == [b"in\n"]
-    assert list(cache.glob("*/command-*")) == []
 
 
-def test_a_mount_over_its_limit_discards_every_change(ada):
-    executed = ada.execute("for i in 1 2 3 4 5; do truncate -s 250M $i; done")
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (r"mv data $'caf\xe9'", "is not UTF-8"),
+        (r"mv data $'data\r'", "holds a control character"),
+        ("mv data big; truncate -s 257M big", "256 MiB for a file"),
+        ("rm data; truncate -s 250M 1 2 3 4 5", "1 GiB for a mount"),
+        (
+            "python3 -c \"import os\nfor _ in range(3000): os.mkdir('dd'); os.chdir('dd')\"",
+            "longer than 1,024 bytes",
+        ),
+    ],
+)
+def test_what_cannot_be_stored_discards_every_change(ada, cache, command, cause):
+    executed = ada.execute(f"touch other; {command}", **workspace(data=b"the only copy"))
+    (discarded,) = executed.outcome.discarded
+    assert discarded.startswith("every change, because of /workspace: ")
+    assert cause in discarded
     assert list(executed.outcome.changes) == []
-    assert list(executed.outcome.discarded) == [
-        "all changes, because /workspace is over the limit of 1 GiB for a mount"
-    ]
+    assert list(cache.glob("*/command-*")) == []
 
 
 def test_what_cannot_be_honoured_is_refused(ada):

@@ -57,7 +57,7 @@ def test_execute_reports_streams_status_and_limits(ada):
         ("execute", {"command": r"printf 'a\377\0b'"}),
     )
     assert (failed.content, failed.is_error) == ("out\n[stderr]\nerr\n[Exit code 3]", False)
-    assert slow.content.startswith('so far\n[Not saved: in /workspace, "pipe" is a special file')
+    assert slow.content.startswith('so far\n[Not saved: "/workspace/pipe", which is a pipe')
     assert slow.content.endswith("[Timed out after 2s.]\n[Exit code 124]")
     assert noisy.content.startswith("1\n2\n")
     assert noisy.content.endswith("100000\n[Exit code 0]")

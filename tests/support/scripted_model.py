@@ -118,6 +118,11 @@ class ScriptedModel(ThreadingHTTPServer):
     def requests(self):
         return [json.loads(received.body) for received in self.received]
 
+    @property
+    def system_prompt(self):
+        """Of the last request."""
+        return json.loads(self.received[-1].body)["messages"][0]["content"]
+
     def answer(self, handler, body):
         with self._lock:
             port = handler.client_address[1]

@@ -13,10 +13,10 @@
 
 namespace deft {
 
-inline const Status& StatusOf(const Status& status) { return status; }
+inline Status StatusOf(const Status& status) { return status; }
 
 template <typename T>
-const Status& StatusOf(const StatusOr<T>& value) {
+Status StatusOf(const StatusOr<T>& value) {
   return value.status();
 }
 
