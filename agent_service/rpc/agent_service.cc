@@ -119,7 +119,7 @@ grpc::ServerReadReactor<v1::PutFileRequest>* AgentService::PutFile(Context* cont
           content += request.data();
         }
         co_return MoveInto(*response->mutable_file(),
-                           co_await services_.disk.Run([&] { return files.Put(header, content); }));
+                           co_await services_.bulk.Run([&] { return files.Put(header, content); }));
       });
 }
 
@@ -130,7 +130,7 @@ grpc::ServerWriteReactor<v1::GetFileResponse>* AgentService::GetFile(
       context, [=, this](const Caller& caller, Call& call) -> Task<Status> {
         CO_ASSIGN_OR_RETURN(const CallerFiles files,
                             FilesOf(caller, request->thread_id(), services_));
-        CO_ASSIGN_OR_RETURN(const auto file, co_await services_.disk.Run(
+        CO_ASSIGN_OR_RETURN(const auto file, co_await services_.bulk.Run(
                                                  [&] { return files.Get(request->path()); }));
         v1::GetFileResponse response;
         *response.mutable_file() = file.first;

@@ -15,29 +15,16 @@ namespace deft::agent {
 
 // One call, with one operation in progress at a time. It deletes itself once it has been finished.
 template <typename Reactor>
-class ServerCall : public Reactor {
+class ServerCall : public Reactor, protected Completion {
  public:
   // Requested when the client cancels or goes away.
   std::stop_token stop() const { return stop_.get_token(); }
-
- protected:
-  Task<bool> Await() {
-    co_await done_.Wait();
-    co_return ok_;
-  }
-
-  void Complete(bool ok) {
-    ok_ = ok;
-    done_.Notify();
-  }
 
  private:
   void OnCancel() override { stop_.request_stop(); }
   void OnDone() override { delete this; }
 
   std::stop_source stop_;
-  Notifier done_;
-  bool ok_ = false;
 };
 
 using UnaryCall = ServerCall<grpc::ServerUnaryReactor>;

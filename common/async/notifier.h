@@ -23,4 +23,22 @@ class Notifier {
   std::function<void()> resume_ ABSL_GUARDED_BY(mutex_);
 };
 
+// The outcome of one operation at a time, from the callback that reports it to the Task that waits.
+class Completion {
+ public:
+  void Complete(bool ok) {
+    ok_ = ok;
+    done_.Notify();
+  }
+
+  Task<bool> Await() {
+    co_await done_.Wait();
+    co_return ok_;
+  }
+
+ private:
+  Notifier done_;
+  bool ok_ = false;
+};
+
 }  // namespace deft

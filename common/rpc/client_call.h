@@ -51,7 +51,7 @@ inline Task<Status> AwaitCall(std::function<void(std::function<void(grpc::Status
 // grpc::ClientReadReactor or a grpc::ClientBidiReactor. Bind it to a call with the stub, then Start
 // it. Once started it must be Finished before it is destroyed.
 template <typename Reactor>
-class ClientStream : public Reactor {
+class ClientStream : public Reactor, protected Completion {
  public:
   void Start() {
     this->AddHold();
@@ -71,17 +71,6 @@ class ClientStream : public Reactor {
     co_return status_;
   }
 
- protected:
-  Task<bool> Await() {
-    co_await done_.Wait();
-    co_return ok_;
-  }
-
-  void Complete(bool ok) {
-    ok_ = ok;
-    done_.Notify();
-  }
-
  private:
   void OnReadDone(bool ok) override { Complete(ok); }
 
@@ -90,8 +79,6 @@ class ClientStream : public Reactor {
     Complete(true);
   }
 
-  Notifier done_;
-  bool ok_ = false;
   Status status_;
 };
 
