@@ -11,7 +11,7 @@ constexpr size_t kMaxQueuedUpdates = 4096;
 
 void Subscription::Push(const Update& update) {
   {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(mutex_);
     if (queue_.size() == kMaxQueuedUpdates) queue_ = {FellBehind()};
     queue_.push_back(update);
   }
@@ -21,7 +21,7 @@ void Subscription::Push(const Update& update) {
 Task<std::vector<Update>> Subscription::Take(std::stop_token stop) {
   const std::stop_callback on_stop(stop, [this] { pushed_.Notify(); });
   const auto take = [this] {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(mutex_);
     return std::exchange(queue_, {});
   };
   while (true) {
@@ -32,17 +32,17 @@ Task<std::vector<Update>> Subscription::Take(std::stop_token stop) {
 }
 
 std::shared_ptr<Subscription> Feed::Subscribe(const ThreadKey& thread) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   const auto entry = subscriptions_.emplace(thread, new Subscription);
   return {entry->second, [this, entry](const Subscription* subscription) {
-            const absl::MutexLock unsubscribing(&mutex_);
+            const MutexLock unsubscribing(mutex_);
             subscriptions_.erase(entry);
             delete subscription;
           }};
 }
 
 void Feed::Publish(const ThreadKey& thread, const Update& update) {
-  const absl::ReaderMutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   for (auto [entry, end] = subscriptions_.equal_range(thread); entry != end; ++entry) {
     entry->second->Push(update);
   }

@@ -8,11 +8,10 @@
 #include <variant>
 #include <vector>
 
-#include <absl/synchronization/mutex.h>
-
 #include "agent_service/loop/conversation.h"
 #include "agent_service/store/store.h"
 #include "common/async/notifier.h"
+#include "common/base/mutex.h"
 
 namespace deft::agent {
 
@@ -37,7 +36,7 @@ class Subscription {
   Task<std::vector<Update>> Take(std::stop_token stop);
 
  private:
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::vector<Update> queue_ ABSL_GUARDED_BY(mutex_);
   Notifier pushed_;
 };
@@ -51,7 +50,7 @@ class Feed {
   void Publish(const ThreadKey& thread, const Update& update);
 
  private:
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::multimap<ThreadKey, Subscription*> subscriptions_ ABSL_GUARDED_BY(mutex_);
 };
 

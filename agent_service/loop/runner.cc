@@ -141,7 +141,7 @@ Task<> Runner::Finish(Run& run, const Status& outcome) {
 StatusOr<bool> Runner::Cancel(const ThreadKey& thread, const std::string& run_id) {
   ASSIGN_OR_RETURN(const v1::Thread now, services_.store.GetThread(thread));
   if (!run_id.empty() && run_id != now.active_run_id()) return false;
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   const auto run = running_.find(now.active_run_id());
   if (run == running_.end()) return false;
   run->second.request_stop();
@@ -149,29 +149,29 @@ StatusOr<bool> Runner::Cancel(const ThreadKey& thread, const std::string& run_id
 }
 
 void Runner::Drain(absl::Time deadline) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   draining_ = true;
-  const absl::Condition idle(
-      +[](decltype(running_)* running) { return running->empty(); }, &running_);
-  if (mutex_.AwaitWithDeadline(idle, deadline)) return;
+  const auto is_idle = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return running_.empty(); };
+  if (run_ended_.wait_until(mutex_, absl::ToChronoTime(deadline), is_idle)) return;
   out_of_time_ = true;
   for (auto& [id, stop] : running_) stop.request_stop();
-  mutex_.Await(idle);
+  run_ended_.wait(mutex_, is_idle);
 }
 
 StatusOr<std::stop_token> Runner::Enter(const std::string& run_id) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   if (draining_) return Unavailable("the agent service is shutting down");
   return running_[run_id].get_token();
 }
 
 void Runner::Leave(const std::string& run_id) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   running_.erase(run_id);
+  run_ended_.notify_all();
 }
 
 bool Runner::IsOutOfTime() {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   return out_of_time_;
 }
 

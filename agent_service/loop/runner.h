@@ -1,15 +1,16 @@
 #pragma once
 
+#include <condition_variable>
 #include <map>
 #include <stop_token>
 #include <string>
 
-#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include "agent_service/loop/loop.h"
 #include "agent_service/loop/watch.h"
 #include "common/auth/caller.h"
+#include "common/base/mutex.h"
 
 namespace deft::agent {
 
@@ -52,7 +53,8 @@ class Runner {
   Workers& tasks_;
   const Agents agents_;
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
+  std::condition_variable_any run_ended_;
   std::map<std::string, std::stop_source> running_ ABSL_GUARDED_BY(mutex_);  // By run ID.
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
   bool out_of_time_ ABSL_GUARDED_BY(mutex_) = false;

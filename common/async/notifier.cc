@@ -15,7 +15,7 @@ namespace asio = boost::asio;
 void Notifier::Notify() {
   std::function<void()> resume;
   {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(mutex_);
     resume = std::exchange(resume_, nullptr);
     pending_ = resume == nullptr;
   }
@@ -25,7 +25,7 @@ void Notifier::Notify() {
 
 Task<> Notifier::Wait() {
   const auto suspend = [this]<typename Handler>(Handler handler) {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(mutex_);
     CHECK(resume_ == nullptr);
     if (std::exchange(pending_, false)) {
       asio::post(std::move(handler));

@@ -2,9 +2,8 @@
 
 #include <functional>
 
-#include <absl/synchronization/mutex.h>
-
 #include "common/async/task.h"
+#include "common/base/mutex.h"
 
 namespace deft {
 
@@ -18,7 +17,7 @@ class Notifier {
   Task<> Wait();
 
  private:
-  absl::Mutex mutex_;
+  Mutex mutex_;
   bool pending_ ABSL_GUARDED_BY(mutex_) = false;
   std::function<void()> resume_ ABSL_GUARDED_BY(mutex_);
 };

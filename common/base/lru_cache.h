@@ -8,7 +8,8 @@
 #include <utility>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/synchronization/mutex.h>
+
+#include "common/base/mutex.h"
 
 namespace deft {
 
@@ -19,7 +20,7 @@ class LruCache {
   explicit LruCache(size_t capacity) : capacity_(capacity) {}
 
   std::optional<Value> Find(const std::string& key) {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(mutex_);
     const auto found = index_.find(key);
     if (found == index_.end()) return std::nullopt;
     entries_.splice(entries_.begin(), entries_, found->second);
@@ -28,7 +29,7 @@ class LruCache {
 
   void Put(const std::string& key, Value value) {
     Entries evicted;  // Destroyed after the lock is released.
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(mutex_);
     if (const auto old = index_.find(key); old != index_.end()) {
       evicted.splice(evicted.end(), entries_, old->second);
     }
@@ -43,7 +44,7 @@ class LruCache {
   using Entries = std::list<std::pair<std::string, Value>>;
 
   const size_t capacity_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   Entries entries_ ABSL_GUARDED_BY(mutex_);  // The most recently used first.
   absl::flat_hash_map<std::string, typename Entries::iterator> index_ ABSL_GUARDED_BY(mutex_);
 };

@@ -55,7 +55,7 @@ StatusOr<SkillMounts::Indexes> SkillMounts::CurrentIndexes(const v1::Command& co
 }
 
 Status SkillMounts::CheckCurrent(const VerifiedIndex& index) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(mutex_);
   IndexPosition& newest = newest_[{index.statement().tenant(), index.statement().namespace_()}];
   RETURN_IF_ERROR(index.CheckCurrent(absl::Now(), newest));
   newest = index.position();

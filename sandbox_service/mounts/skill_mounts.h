@@ -6,10 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include <absl/synchronization/mutex.h>
-
 #include "common/attest/index.h"
 #include "common/base/lru_cache.h"
+#include "common/base/mutex.h"
 #include "common/base/status.h"
 #include "common/crypto/keys.h"
 #include "deft/v1/sandbox.pb.h"
@@ -59,7 +58,7 @@ class SkillMounts {
   LruCache<std::shared_ptr<const SkillMount>> mounts_{64};
   LruCache<bool> sets_listed_by_indexes_{1024};
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
   // By owner and namespace.
   std::map<std::pair<std::string, std::string>, IndexPosition> newest_ ABSL_GUARDED_BY(mutex_);
 };
