@@ -93,7 +93,6 @@ class Loop {
       if (!has_calls) co_return OkStatus();
 
       const std::vector<v1::ToolCall> calls = run_.conversation().UnansweredCalls();
-
       CO_RETURN_IF_ERROR(co_await AnswerAll(calls, request));
     }
     co_return Cancelled("the run was cancelled");
