@@ -28,13 +28,13 @@ class Host final : public CommandHost {
   Task<StatusOr<std::string>> LoadBlob(const Digest& digest) override {
     const auto document = shipment_.documents.find(digest.text());
     if (document != shipment_.documents.end()) co_return *document->second;
-    co_return co_await run_.disk().Run(
+    co_return co_await run_.bulk().Run(
         [&] { return run_.store().GetBlob(run_.caller().tenant, digest); });
   }
 
   Task<Status> StoreBlob(const Digest& digest, std::string content) override {
     stored_.insert(digest.text());
-    co_return co_await run_.disk().Run(
+    co_return co_await run_.bulk().Run(
         [&] { return run_.store().PutBlob(run_.caller().tenant, digest, content); });
   }
 
@@ -46,6 +46,7 @@ class Host final : public CommandHost {
   // The writes that make the store agree with what the command left. Each applies only if its path
   // is still as the command found it.
   StatusOr<std::vector<FileWrite>> Writes(const v1::Outcome& outcome) const {
+    if (outcome.changes().empty()) return std::vector<FileWrite>();
     std::set<std::string_view> contents(stored_.begin(), stored_.end());
     for (const Shipment::Baseline& baseline : shipment_.baselines) {
       for (const auto& [path, entry] : baseline.entries) contents.insert(entry.digest());

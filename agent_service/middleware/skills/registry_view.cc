@@ -79,7 +79,7 @@ Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
   auto snapshot =
       std::make_shared<SourceSnapshot>(SourceSnapshot{.diagnostics = reading.diagnostics});
   if (reading.ok()) {
-    CO_ASSIGN_OR_RETURN(snapshot->skills.emplace_back(), co_await run.disk().Run([&] {
+    CO_ASSIGN_OR_RETURN(snapshot->skills.emplace_back(), co_await run.bulk().Run([&] {
       return Skill::FromRelease(verified, std::move(reading.frontmatter), run);
     }));
   }

@@ -40,7 +40,7 @@ class SkillsMiddleware final : public Middleware {
 
     CO_ASSIGN_OR_RETURN(const TextRange range, RequestedRange(call));
     CO_ASSIGN_OR_RETURN(const std::string text,
-                        co_await run.disk().Run([&] { return run.files().Read(file); }));
+                        co_await run.bulk().Run([&] { return run.files().Read(file); }));
     CO_ASSIGN_OR_RETURN(*output.result.mutable_content(),
                         ShowInstructions(*entry->skill, text, range));
     if (active_->insert(entry->skill->name()).second) {
