@@ -1,17 +1,11 @@
 #include "cli/client.h"
 
-#include <cstdlib>
-
+#include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/config/config_file.h"
 #include "common/rpc/status.h"
 
 namespace deft::cli {
-
-std::string Environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one.
-  return value != nullptr ? value : "";
-}
 
 fs::path DeftDir() {
   const std::string folder = Environment("DEFT_DIR");

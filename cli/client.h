@@ -18,9 +18,6 @@ namespace deft::cli {
 fs::path DeftDir();
 fs::path ClientConfigPath();
 
-// The variable's value, or "".
-std::string Environment(const char* name);
-
 // client.yaml, with DEFT_TOKEN in place of its token if that is set.
 StatusOr<v1::ClientConfig> LoadClientConfig();
 

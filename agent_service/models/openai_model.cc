@@ -1,6 +1,5 @@
 #include "agent_service/models/openai_model.h"
 
-#include <cstdlib>
 #include <utility>
 
 #include <absl/time/clock.h>
@@ -8,6 +7,7 @@
 #include "agent_service/models/openai_reply.h"
 #include "agent_service/models/openai_request.h"
 #include "agent_service/models/retry.h"
+#include "common/base/process.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 
@@ -24,13 +24,12 @@ std::string CompletionsUrl(std::string_view base_url) {
 
 StatusOr<std::string> ReadApiKey(const std::string& variable) {
   if (variable.empty()) return "";
-  const char* value = std::getenv(variable.c_str());  // NOLINT(concurrency-mt-unsafe): none is set.
   // A key read from a file, as a Kubernetes secret is, often ends in a line break.
-  const std::string_view key = Trim(value != nullptr ? value : "");
+  std::string key(Trim(Environment(variable)));
   if (key.empty())
     return InvalidArgument("api_key_env names {}, which is not set", Quote(variable));
   if (HasControlCharacter(key)) return InvalidArgument("{} holds a control character", variable);
-  return std::string(key);
+  return key;
 }
 
 class OpenAiModel final : public Model {

@@ -2,6 +2,7 @@
 
 #include "cli/client.h"
 #include "cli/dev/identity.h"
+#include "common/base/process.h"
 #include "common/config/config_file.h"
 
 namespace deft::cli {

@@ -7,12 +7,18 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 
 #include <absl/cleanup/cleanup.h>
 
 #include "common/base/host_file.h"
 
 namespace deft {
+
+std::string Environment(const std::string& name) {
+  const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): none is set.
+  return value != nullptr ? value : "";
+}
 
 StatusOr<pid_t> SpawnProcess(const ProcessSpec& spec) {
   posix_spawn_file_actions_t actions;

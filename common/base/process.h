@@ -1,4 +1,4 @@
-// Child processes and signals.
+// This process's environment, children and signals.
 #pragma once
 
 #include <sys/types.h>
@@ -11,6 +11,9 @@
 #include "common/base/status.h"
 
 namespace deft {
+
+// The variable's value, or "".
+std::string Environment(const std::string& name);
 
 struct ProcessSpec {
   // The first is the program, looked up in this process's PATH.
