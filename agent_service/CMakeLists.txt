@@ -1,18 +1,39 @@
 deft_library(deft_agent
   SOURCES
-    assembly.cc
-    files/caller_files.cc files/file_tree.cc files/glob.cc files/volume_mount.cc
-    loop/conversation.cc loop/feed.cc loop/loop.cc loop/run.cc loop/runner.cc loop/watch.cc
-    middleware/memory_middleware.cc
-    middleware/skills/catalog.cc middleware/skills/disclosure.cc middleware/skills/folder_source.cc
-    middleware/skills/library.cc middleware/skills/registry_source.cc
-    middleware/skills/registry_view.cc middleware/skills/skills_middleware.cc
+    assembly/agents.cc assembly/peers.cc assembly/tool_choice.cc
+    files/access_policy.cc files/caller_files.cc files/file_tree.cc files/glob.cc files/layout.cc
+    files/merge.cc files/volume_mount.cc
+    http/event_stream.cc http/http_client.cc http/http_transfer.cc
+    loop/conversation.cc loop/feed.cc loop/history.cc loop/loop.cc loop/model.cc loop/requests.cc
+    loop/run.cc loop/runner.cc loop/tokens.cc loop/tool.cc loop/transcript.cc loop/watch.cc
+    mcp/http_transport.cc mcp/mcp_tool.cc mcp/server.cc mcp/session.cc mcp/stdio_transport.cc
+    middleware/approvals.cc middleware/budget.cc
+    middleware/context/compaction.cc middleware/context/offload.cc middleware/context/summarizer.cc
+    middleware/memory/consolidation.cc middleware/memory/consolidator.cc
+    middleware/memory/memory_middleware.cc
+    middleware/skills/allowed_tools.cc middleware/skills/catalog.cc
+    middleware/skills/configured_source.cc middleware/skills/disclosure.cc
+    middleware/skills/folder_source.cc middleware/skills/instructions.cc
+    middleware/skills/library.cc middleware/skills/own_source.cc
+    middleware/skills/registry_source.cc middleware/skills/registry_view.cc
+    middleware/skills/resolution.cc middleware/skills/skills_middleware.cc
     middleware/skills/skills_mount.cc middleware/skills/source.cc
-    models/event_stream.cc models/http_client.cc models/http_transfer.cc models/openai_model.cc
-    models/openai_reply.cc models/openai_request.cc models/retry.cc
-    store/rocks_files.cc store/rocks_store.cc
-    tools/execute.cc tools/file_tool.cc tools/parameters.cc tools/read_file.cc
-    tools/search_tools.cc tools/write_tools.cc
+    middleware/tools/toolbox.cc middleware/tools/tools_middleware.cc
+    models/anthropic_reply.cc models/anthropic_request.cc models/chat_reply.cc
+    models/chat_request.cc models/fallback.cc models/http_model.cc models/replay.cc
+    models/reply_decoder.cc models/responses_reply.cc models/responses_request.cc models/retry.cc
+    store/rocks_files.cc store/rocks_store.cc store/rocks_threads.cc
+    subagents/response_schema.cc subagents/task_tool.cc
+    tools/execute.cc tools/file_tool.cc tools/images.cc tools/parameters.cc tools/read_file.cc
+    tools/run_skill_script.cc tools/search_threads.cc tools/search_tools.cc tools/shell.cc
+    tools/todos.cc tools/write_tools.cc
   LINK deft_common CURL::libcurl)
 
-deft_executable(deft-agent SOURCES main.cc rpc/agent_service.cc LINK deft_agent)
+deft_executable(deft-agent
+  SOURCES main.cc rpc/file_calls.cc rpc/run_calls.cc rpc/thread_calls.cc
+  LINK deft_agent)
+
+# dtl 1.20 has a member function that cannot compile. Nothing calls it, so this leaves it unread.
+set_source_files_properties(files/merge.cc PROPERTIES
+  COMPILE_OPTIONS "-fdelayed-template-parsing;-Wno-delayed-template-parsing-in-cxx20"
+  SKIP_PRECOMPILE_HEADERS ON)

@@ -3,8 +3,9 @@
 #include <utility>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/time/clock.h>
 
-#include "agent_service/assembly.h"
+#include "agent_service/assembly/agents.h"
 #include "agent_service/rpc/agent_service.h"
 #include "agent_service/store/rocks_store.h"
 #include "common/rpc/service_main.h"
@@ -20,23 +21,33 @@ Status RunService(const Launch& launch) {
   RETURN_IF_ERROR(RequireSetting(config.data_dir(), "agent_service.data_dir"));
   ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kAgentPort));
   ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kAgentName));
-  ASSIGN_OR_RETURN(const Peers peers, Peers::Connect(launch.config));
 
   Workers disk(kDiskThreads);
   Workers bulk(kDiskThreads);
   Workers tasks(std::clamp(std::thread::hardware_concurrency(), 2U, 16U));
   HttpClient http(tasks.NewStrand());
-  ASSIGN_OR_RETURN(Agents agents, AssembleAgents(launch.config, launch.config_folder, peers, http));
+  ASSIGN_OR_RETURN(const Peers peers,
+                   Peers::Create(launch.config, launch.config_folder, http, tasks));
+  ASSIGN_OR_RETURN(Agents agents, AssembleAgents(launch.config, launch.config_folder, peers));
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenRocksStore(config.data_dir()));
   Feed feed;
   const RunServices services{*store, disk, bulk, feed};
   Runner runner(services, tasks, std::move(agents));
-  AgentService service(services, runner, Dispatcher(tasks, *tokens));
-  const absl::Cleanup join_before_anything_is_destroyed = [&] { tasks.Join(); };
+  Consolidator consolidator(services, runner, launch.config);
+  AgentService service(launch.config, services, runner, consolidator, Dispatcher(tasks, *tokens));
+  const auto drain = [&](absl::Time deadline) {
+    consolidator.StopTimers();
+    runner.Drain(deadline);
+  };
+  const absl::Cleanup join_before_anything_is_destroyed = [&] {
+    drain(absl::Now());
+    for (const auto& [name, server] : peers.mcp_servers) server->Close();
+    tasks.Join();
+  };
 
   RETURN_IF_ERROR(tasks.BlockOn(runner.Recover()));
-  return Serve(launch, listener, service, v1::AgentService::service_full_name(),
-               [&](absl::Time deadline) { runner.Drain(deadline); });
+  consolidator.StartTimers(tasks);
+  return Serve(launch, listener, service, v1::AgentService::service_full_name(), drain);
 }
 
 }  // namespace

@@ -63,6 +63,18 @@ class Client {
     return response;
   }
 
+  template <typename Request, typename Response, typename Visitor>
+  Status ForEachPage(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                     Request request, const Visitor& visit) const {
+    request.set_page_size(1000);
+    do {
+      ASSIGN_OR_RETURN(const Response page, Call(method, request));
+      visit(page);
+      request.set_page_token(page.next_page_token());
+    } while (!request.page_token().empty());
+    return OkStatus();
+  }
+
  private:
   Client(v1::ClientConfig config, v1::Endpoint endpoint, std::unique_ptr<Stub> stub)
       : config_(std::move(config)), endpoint_(std::move(endpoint)), stub_(std::move(stub)) {}

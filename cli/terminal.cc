@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <iostream>
+#include <utility>
 
 #include "common/base/proto.h"
 #include "common/base/text.h"
@@ -44,6 +46,33 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows) {
     for (size_t i = 0; i + 1 < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
     PrintLine(line + ReplaceAll(row.back(), "\n", " "));
   }
+}
+
+void PrintTable(std::vector<std::string> heading, std::vector<std::vector<std::string>> rows,
+                std::string_view note_if_empty) {
+  if (rows.empty()) {
+    PrintNote(note_if_empty);
+    return;
+  }
+  rows.insert(rows.begin(), std::move(heading));
+  PrintTable(rows);
+}
+
+bool CanAsk() { return isatty(STDIN_FILENO) == 1; }
+
+StatusOr<std::string> AskLine(std::string_view question) {
+  if (CanAsk()) WriteRaw(STDERR_FILENO, EscapeControls(question));
+  for (std::string line; std::getline(std::cin, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    if (!FindInvalidUtf8(line)) return line;
+    PrintNote("deft: that line is not UTF-8 text, and is left out");
+  }
+  if (CanAsk()) PrintNote("");
+  return Cancelled("the input has ended");
+}
+
+std::string ShortTime(const google::protobuf::Timestamp& time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M", FromProto(time), absl::LocalTimeZone());
 }
 
 std::string_view ShortDigest(std::string_view digest) {

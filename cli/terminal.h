@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <google/protobuf/message.h>
+#include <google/protobuf/timestamp.pb.h>
 
 #include "common/base/status.h"
 
@@ -28,12 +29,25 @@ void PrintJson(const google::protobuf::Message& message);
 
 // Rows in aligned columns.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
+void PrintTable(std::vector<std::string> heading, std::vector<std::vector<std::string>> rows,
+                std::string_view note_if_empty);
+
+// Whether a person is at standard input.
+bool CanAsk();
+
+// The next line of standard input. A person is shown `question` first.
+//
+// CANCELLED: the input has ended.
+StatusOr<std::string> AskLine(std::string_view question);
 
 // Bytes that the user asked for exactly: a file's, or a command's own output.
 void WriteRaw(int fd, std::string_view bytes);
 
 // "sha256:" and the first 12 digits.
 std::string_view ShortDigest(std::string_view digest);
+
+// To the minute, in this machine's time zone.
+std::string ShortTime(const google::protobuf::Timestamp& time);
 
 // Prints the error, if there is one, and returns the exit status.
 int Report(const Status& status);

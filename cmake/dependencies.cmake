@@ -13,6 +13,8 @@ find_package(fmt REQUIRED)
 find_package(gRPC REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
+find_path(DTL_DIR dtl/dtl.hpp REQUIRED)
+find_path(VALIJSON_DIR valijson/validator.hpp REQUIRED)
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 pkg_check_modules(jwt REQUIRED IMPORTED_TARGET libjwt)
 pkg_check_modules(libre2 REQUIRED IMPORTED_TARGET re2)  # gRPC claims the variables named re2_*.

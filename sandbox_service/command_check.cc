@@ -43,6 +43,7 @@ Status CheckArguments(const v1::Command& command) {
 Status CompleteMounts(v1::Command& command) {
   if (command.mounts_size() > kMaxMounts) return InvalidArgument("there are more than 16 mounts");
   std::set<std::string> paths;
+  size_t read_only_paths = 0;
   for (const v1::Mount& mount : command.mounts()) {
     const std::string& path = mount.path();
     if (!path.starts_with('/') || !CheckFileName(path.substr(1)).ok()) {
@@ -51,7 +52,10 @@ Status CompleteMounts(v1::Command& command) {
     if (Runtime::Occupies(path) || path == kSkillsPath || !paths.insert(path).second) {
       return InvalidArgument("the path {} is taken, so no mount can go there", Quote(path));
     }
+    read_only_paths += mount.read_only_paths_size();
   }
+  if (read_only_paths > kMaxReadOnlyPaths)
+    return InvalidArgument("there are more than 256 read-only paths");
   if (!paths.contains(std::string(kWorkspacePath))) {
     v1::Mount& workspace = *command.add_mounts();
     workspace.set_path(std::string(kWorkspacePath));

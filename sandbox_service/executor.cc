@@ -9,6 +9,7 @@
 
 #include "common/attest/receipt.h"
 #include "common/base/proto.h"
+#include "common/base/text.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
 #include "sandbox_service/cache/blob_transfer.h"
@@ -40,6 +41,19 @@ StatusOr<MountCopy> CopyMount(const v1::Mount& mount, const fs::path& scratch,
   RETURN_IF_ERROR(blobs.FetchFiles(copy.entries));
   RETURN_IF_ERROR(LayOut(copy.entries, blobs.cache(), copy.bind.source));
   return copy;
+}
+
+// Each path must be an entry of the tree, and no link, so that the bind stays inside the copy.
+Status ProtectPaths(const v1::Mount& mount, const MountCopy& copy, std::vector<Bind>& binds) {
+  for (const std::string& path : mount.read_only_paths()) {
+    const auto entry = std::ranges::lower_bound(copy.entries, path, {}, &v1::FileEntry::path);
+    if (entry == copy.entries.end() || entry->path() != path || IsLink(*entry)) {
+      return InvalidArgument("the read-only path {} is no file or folder of {}", Quote(path),
+                             mount.path());
+    }
+    binds.push_back({copy.bind.source / path, JoinPath(mount.path(), path)});
+  }
+  return OkStatus();
 }
 
 // Runs the command, streams as much of its output as may be kept, and records how it ended.
@@ -209,6 +223,7 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
     ASSIGN_OR_RETURN(mounts.emplace_back(),
                      Annotate(CopyMount(mount, scratch.path(), blobs), mount.path()));
     binds.push_back(mounts.back().bind);
+    RETURN_IF_ERROR(ProtectPaths(mount, mounts.back(), binds));
   }
 
   v1::Receipt receipt = BeginReceipt(caller, command, skills.get());

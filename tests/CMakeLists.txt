@@ -3,7 +3,8 @@ find_package(GTest REQUIRED)
 # One binary, because linking gRPC and RocksDB is the slow part.
 deft_executable(deft-unit-tests
   SOURCES
-    agent_service/event_stream_test.cc agent_service/glob_test.cc agent_service/loop_test.cc
+    agent_service/access_policy_test.cc agent_service/event_stream_test.cc
+    agent_service/glob_test.cc agent_service/loop_test.cc agent_service/merge_test.cc
     agent_service/read_file_test.cc agent_service/store_test.cc
     common/config_test.cc common/database_test.cc common/frontmatter_test.cc
     common/manifest_test.cc common/pack_test.cc common/token_test.cc common/version_test.cc

@@ -1,33 +1,73 @@
 #include "agent_service/files/caller_files.h"
 
-#include <vector>
+#include <limits>
+#include <map>
 
-#include "agent_service/files/volume_mount.h"
+#include <absl/strings/numbers.h>
+
+#include "agent_service/files/merge.h"
+#include "common/base/text.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
 #include "common/rpc/paging.h"
 
 namespace deft::agent {
 
-CallerFiles::CallerFiles(ThreadKey thread, Store& store, Workers& disk)
-    : thread_(std::move(thread)),
+CallerFiles::CallerFiles(Caller caller, const std::string& thread_id, const std::string& agent,
+                         const Layout& layout, Store& store, Workers& bulk)
+    : caller_(std::move(caller)),
+      thread_{caller_.tenant, caller_.user, thread_id},
+      layout_(layout),
       store_(store),
-      files_(thread_.tenant, store, StandardMounts(thread_, store, disk)) {}
+      files_(layout.Open(thread_, agent, store, bulk).Unbound()) {}
 
-Status CallerFiles::CheckThreadGiven(std::string_view path) const {
+Status CallerFiles::CheckReadable(std::string_view path) const {
   ASSIGN_OR_RETURN(const std::string normal, NormalizePath(path));
-  if (thread_.id.empty() && (normal == kWorkspacePath || IsBelow(normal, kWorkspacePath))) {
+  const v1::MountConfig* mount = layout_.MountOf(normal);
+  if (thread_.id.empty() && mount != nullptr && mount->scope() == v1::SCOPE_THREAD) {
     return InvalidArgument("{} belongs to a thread, so give a thread ID", normal);
   }
   return OkStatus();
 }
 
-Status CallerFiles::CheckPut(const v1::PutFileHeader& header) const {
-  RETURN_IF_ERROR(CheckThreadGiven(header.path()));
-  RETURN_IF_ERROR(CheckFileSize(header.path(), header.size()));
-  const StatusOr<Location> target = files_.Locate(header.path());
+Status CallerFiles::CheckWritable(std::string_view path) const {
+  const v1::MountConfig* mount = layout_.MountOf(path);
+  if (mount == nullptr) return OkStatus();
+  if (mount->path() == kLargeResultsPath || mount->path() == kHistoryPath) {
+    return PermissionDenied("{} is read-only", mount->path());
+  }
+  if (mount->scope() == v1::SCOPE_THREAD || mount->scope() == v1::SCOPE_USER) return OkStatus();
+  return caller_.Require(kMemoryAdminRole,
+                         fmt::format("changing {}, which users share,", mount->path()));
+}
+
+StatusOr<Location> CallerFiles::LocateForWriting(std::string_view path) const {
+  RETURN_IF_ERROR(CheckReadable(path));
+  StatusOr<Location> target = files_.Locate(path);
   if (absl::IsNotFound(target.status())) return PermissionDenied("{}", MessageOf(target.status()));
-  return target.ok() ? FileTree::CheckWritable(*target) : target.status();
+  RETURN_IF_ERROR(target.status());
+  RETURN_IF_ERROR(CheckWritable(target->path));
+  RETURN_IF_ERROR(files_.CheckWritable(*target));
+  return target;
+}
+
+Status CallerFiles::CheckPut(const v1::PutFileHeader& header) const {
+  RETURN_IF_ERROR(CheckFileSize(header.path(), header.size()));
+  return LocateForWriting(header.path()).status();
+}
+
+StatusOr<std::string> CallerFiles::Merged(const Location& target, uint64_t base_version,
+                                          std::string_view content) const {
+  RETURN_IF_ERROR(Versioned(target.path).status());
+  std::string base;
+  if (base_version > 0) {
+    ASSIGN_OR_RETURN(const v1::FileEntry old, VersionOf(target.path, base_version));
+    ASSIGN_OR_RETURN(base, files_.Read(old));
+  }
+  ASSIGN_OR_RETURN(const std::string current,
+                   target.entry ? files_.Read(*target.entry) : std::string());
+  return Annotate(MergeEdits(base, current, content),
+                  fmt::format("{} has changed since version {}", target.path, base_version));
 }
 
 StatusOr<v1::FileEntry> CallerFiles::Put(const v1::PutFileHeader& header,
@@ -39,13 +79,18 @@ StatusOr<v1::FileEntry> CallerFiles::Put(const v1::PutFileHeader& header,
   if (!thread_.id.empty()) RETURN_IF_ERROR(store_.CreateThread(thread_));
   // Each conflict means that another writer got through, so this ends.
   while (true) {
-    ASSIGN_OR_RETURN(const Location target, files_.Locate(header.path()));
+    ASSIGN_OR_RETURN(const Location target, LocateForWriting(header.path()));
     const uint64_t found = target.entry ? target.entry->version() : 0;
     if (header.has_expected_version() && header.expected_version() != found) {
       return Aborted("{} is at version {}, not {}", target.path, found, header.expected_version());
     }
-    ASSIGN_OR_RETURN(const auto writes, files_.PlanWrite(target, content, header.executable()));
-    const StatusOr<uint64_t> version = store_.WriteFiles(writes);
+    std::optional<std::string> merged;
+    if (header.has_base_version() && header.base_version() != found) {
+      ASSIGN_OR_RETURN(merged, Merged(target, header.base_version(), content));
+    }
+    ASSIGN_OR_RETURN(const auto writes,
+                     files_.PlanWrite(target, merged ? *merged : content, header.executable()));
+    const StatusOr<uint64_t> version = store_.WriteFiles(writes, {caller_.user});
     if (absl::IsAborted(version.status())) continue;
     RETURN_IF_ERROR(version.status());
     v1::FileEntry file = writes.back().change.entry();
@@ -55,22 +100,21 @@ StatusOr<v1::FileEntry> CallerFiles::Put(const v1::PutFileHeader& header,
   }
 }
 
-StatusOr<v1::FileEntry> CallerFiles::Stat(std::string_view path) const {
-  RETURN_IF_ERROR(CheckThreadGiven(path));
+StatusOr<std::pair<v1::FileEntry, std::string>> CallerFiles::Get(std::string_view path,
+                                                                 uint64_t version) const {
+  RETURN_IF_ERROR(CheckReadable(path));
   if (!thread_.id.empty()) RETURN_IF_ERROR(store_.GetThread(thread_).status());
-  return files_.Stat(path);
-}
-
-StatusOr<std::pair<v1::FileEntry, std::string>> CallerFiles::Get(std::string_view path) const {
-  ASSIGN_OR_RETURN(v1::FileEntry file, Stat(path));
+  ASSIGN_OR_RETURN(v1::FileEntry file, version > 0 ? VersionOf(path, version) : files_.Stat(path));
   ASSIGN_OR_RETURN(std::string content, files_.Read(file));
   return std::pair(std::move(file), std::move(content));
 }
 
 StatusOr<v1::ListFilesResponse> CallerFiles::List(const v1::ListFilesRequest& request) const {
   ASSIGN_OR_RETURN(const auto page, PageRequest::Parse(request.page_size(), request.page_token()));
-  ASSIGN_OR_RETURN(const auto folder,
-                   Stat(request.path().empty() ? kWorkspacePath : request.path()));
+  const std::string_view path = request.path().empty() ? kWorkspacePath : request.path();
+  RETURN_IF_ERROR(CheckReadable(path));
+  if (!thread_.id.empty()) RETURN_IF_ERROR(store_.GetThread(thread_).status());
+  ASSIGN_OR_RETURN(const auto folder, files_.Stat(path));
   ASSIGN_OR_RETURN(std::vector<v1::FileEntry> entries, files_.List(folder, request.recursive()));
   std::erase_if(entries, [&](const v1::FileEntry& entry) { return entry.path() <= page.after; });
 
@@ -78,6 +122,130 @@ StatusOr<v1::ListFilesResponse> CallerFiles::List(const v1::ListFilesRequest& re
   response.set_next_page_token(page.Cut(entries, &v1::FileEntry::path));
   response.mutable_files()->Add(entries.begin(), entries.end());
   return response;
+}
+
+Status CallerFiles::Delete(std::string_view path, bool purge) const {
+  RETURN_IF_ERROR(CheckReadable(path));
+  Status deleted;
+  do {
+    const StatusOr<std::vector<FileWrite>> writes = files_.PlanDelete(path);
+    deleted = writes.status();
+    if (!writes.ok()) break;
+    RETURN_IF_ERROR(CheckWritable(writes->back().volume.mount));
+    deleted = store_.WriteFiles(*writes, {caller_.user}).status();
+  } while (absl::IsAborted(deleted));
+  if (!purge || !(deleted.ok() || absl::IsNotFound(deleted))) return deleted;
+
+  const StatusOr<Stored> stored = Versioned(path);
+  if (!stored.ok()) return deleted;
+  RETURN_IF_ERROR(CheckWritable(stored->volume.mount));
+  ASSIGN_OR_RETURN(const bool had_versions,
+                   store_.PurgeFileVersions(stored->volume, stored->relative));
+  return had_versions ? OkStatus() : deleted;
+}
+
+StatusOr<CallerFiles::Stored> CallerFiles::Versioned(std::string_view path) const {
+  ASSIGN_OR_RETURN(const std::string normal, NormalizePath(path));
+  for (const auto& mount : files_.mounts()) {
+    if (IsBelow(normal, mount->path()) && mount->volume()->is_lasting()) {
+      return Stored{*mount->volume(), normal.substr(mount->path().size() + 1)};
+    }
+  }
+  return NotFound("{} is not in a mount that keeps versions, such as /memories", normal);
+}
+
+StatusOr<v1::FileEntry> CallerFiles::VersionOf(std::string_view path, uint64_t version) const {
+  ASSIGN_OR_RETURN(const Stored stored, Versioned(path));
+  ASSIGN_OR_RETURN(const auto found,
+                   store_.ListFileVersions(stored.volume, stored.relative, version, 1));
+  const std::string absolute = JoinPath(stored.volume.mount, stored.relative);
+  if (found.empty() || found[0].change().entry().version() != version) {
+    return NotFound("{} has no version {}", absolute, version);
+  }
+  if (found[0].change().deleted())
+    return NotFound("version {} of {} is its deletion", version, absolute);
+  v1::FileEntry file = found[0].change().entry();
+  file.set_path(absolute);
+  return file;
+}
+
+StatusOr<v1::ListFileVersionsResponse> CallerFiles::ListVersions(
+    const v1::ListFileVersionsRequest& request) const {
+  ASSIGN_OR_RETURN(const auto page, PageRequest::Parse(request.page_size(), request.page_token()));
+  uint64_t before = std::numeric_limits<uint64_t>::max();
+  if (!page.after.empty() && (!absl::SimpleAtoi(page.after, &before) || before == 0)) {
+    return InvalidArgument("page_token is not one that this service gave out");
+  }
+  ASSIGN_OR_RETURN(const Stored stored, Versioned(request.path()));
+  ASSIGN_OR_RETURN(auto versions, store_.ListFileVersions(stored.volume, stored.relative,
+                                                          before - 1, page.limit()));
+  const std::string absolute = JoinPath(stored.volume.mount, stored.relative);
+  if (versions.empty() && page.after.empty()) return NotFound("{} has no versions", absolute);
+
+  v1::ListFileVersionsResponse response;
+  response.set_next_page_token(page.Cut(versions, [](const v1::FileVersion& version) {
+    return std::to_string(version.change().entry().version());
+  }));
+  for (v1::FileVersion& version : versions) {
+    version.mutable_change()->mutable_entry()->set_path(absolute);
+    *response.add_versions() = std::move(version);
+  }
+  return response;
+}
+
+StatusOr<v1::FileEntry> CallerFiles::Restore(std::string_view path, uint64_t version) const {
+  ASSIGN_OR_RETURN(const v1::FileEntry old, VersionOf(path, version));
+  ASSIGN_OR_RETURN(const std::string content, files_.Read(old));
+  v1::PutFileHeader header;
+  header.set_path(old.path());
+  header.set_size(content.size());
+  header.set_executable(old.executable());
+  return Put(header, content);
+}
+
+StatusOr<std::vector<FileWrite>> CallerFiles::Plan(
+    const google::protobuf::RepeatedPtrField<v1::RequestFile>& files) const {
+  // By absolute path. A write takes the place of the deletion of its own path, or of its folders'.
+  std::map<std::string, FileWrite> planned;
+  const auto path_of = [](const FileWrite& write) {
+    return JoinPath(write.volume.mount, write.change.entry().path());
+  };
+  for (const v1::RequestFile& file : files) {
+    if (!file.delete_()) continue;
+    RETURN_IF_ERROR(NormalizePath(file.path()).status());
+    const StatusOr<std::vector<FileWrite>> writes = files_.PlanDelete(file.path());
+    if (absl::IsNotFound(writes.status()) && files_.Locate(file.path()).ok()) continue;
+    RETURN_IF_ERROR(writes.status());
+    RETURN_IF_ERROR(CheckWritable(writes->back().volume.mount));
+    for (const FileWrite& write : *writes) planned[path_of(write)] = write;
+  }
+  for (const v1::RequestFile& file : files) {
+    if (file.delete_()) continue;
+    if (!file.has_text() && !file.has_data())
+      return InvalidArgument("{} has no text, data or delete", Quote(file.path()));
+    ASSIGN_OR_RETURN(const Location target, LocateForWriting(file.path()));
+    ASSIGN_OR_RETURN(
+        const auto writes,
+        files_.PlanWrite(target, file.has_text() ? file.text() : file.data(), file.executable()));
+    for (std::string_view folder = ParentOf(target.path); !folder.empty();
+         folder = ParentOf(folder)) {
+      const auto other = planned.find(std::string(folder));
+      if (other != planned.end() && other->second.change.deleted()) planned.erase(other);
+    }
+    for (const FileWrite& write : writes) {
+      const auto [other, is_new] = planned.emplace(path_of(write), write);
+      const v1::FileChange& earlier = other->second.change;
+      if (!is_new && !earlier.deleted() &&
+          !(IsFolder(earlier.entry()) && IsFolder(write.change.entry()))) {
+        return InvalidArgument("the request writes {} twice", other->first);
+      }
+      other->second = write;
+    }
+  }
+  std::vector<FileWrite> writes;
+  writes.reserve(planned.size());
+  for (auto& [path, write] : planned) writes.push_back(std::move(write));
+  return writes;
 }
 
 }  // namespace deft::agent

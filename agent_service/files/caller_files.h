@@ -2,36 +2,61 @@
 // Every function here may block.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
-#include "agent_service/files/file_tree.h"
+#include "agent_service/files/layout.h"
 #include "agent_service/store/store.h"
 #include "common/async/workers.h"
+#include "common/auth/caller.h"
 #include "deft/v1/agent.pb.h"
 
 namespace deft::agent {
 
+// An agent's permissions do not bind its user. Only writing what users share takes a role.
 class CallerFiles {
  public:
-  // The thread's ID may be empty.
-  CallerFiles(ThreadKey thread, Store& store, Workers& disk);
+  // The thread's ID may be empty. `layout` must outlive this.
+  CallerFiles(Caller caller, const std::string& thread_id, const std::string& agent,
+              const Layout& layout, Store& store, Workers& bulk);
 
   // Refuses what it can before any of the content has been read.
   Status CheckPut(const v1::PutFileHeader& header) const;
 
   StatusOr<v1::FileEntry> Put(const v1::PutFileHeader& header, std::string_view content) const;
-
-  StatusOr<std::pair<v1::FileEntry, std::string>> Get(std::string_view path) const;
-
+  StatusOr<std::pair<v1::FileEntry, std::string>> Get(std::string_view path,
+                                                      uint64_t version) const;
   StatusOr<v1::ListFilesResponse> List(const v1::ListFilesRequest& request) const;
+  Status Delete(std::string_view path, bool purge) const;
+  StatusOr<v1::ListFileVersionsResponse> ListVersions(
+      const v1::ListFileVersionsRequest& request) const;
+  StatusOr<v1::FileEntry> Restore(std::string_view path, uint64_t version) const;
+
+  // The writes that a request's files come to, as things are now.
+  StatusOr<std::vector<FileWrite>> Plan(
+      const google::protobuf::RepeatedPtrField<v1::RequestFile>& files) const;
 
  private:
-  Status CheckThreadGiven(std::string_view path) const;
-  StatusOr<v1::FileEntry> Stat(std::string_view path) const;
+  // A path as its volume knows it.
+  struct Stored {
+    VolumeKey volume;
+    std::string relative;
+  };
 
+  Status CheckReadable(std::string_view path) const;
+  Status CheckWritable(std::string_view path) const;
+  StatusOr<Location> LocateForWriting(std::string_view path) const;
+  StatusOr<Stored> Versioned(std::string_view path) const;
+  StatusOr<v1::FileEntry> VersionOf(std::string_view path, uint64_t version) const;
+  StatusOr<std::string> Merged(const Location& target, uint64_t base_version,
+                               std::string_view content) const;
+
+  Caller caller_;
   ThreadKey thread_;
+  const Layout& layout_;
   Store& store_;
   FileTree files_;
 };

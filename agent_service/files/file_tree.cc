@@ -55,15 +55,54 @@ StatusOr<std::string> NormalizePath(std::string_view written) {
   return JoinPath(written.starts_with('/') ? "/" : kWorkspacePath, rest);
 }
 
-FileTree::FileTree(std::string tenant, Store& store,
-                   std::vector<std::unique_ptr<const Mount>> mounts)
-    : tenant_(std::move(tenant)), store_(store) {
-  for (auto& mount : mounts) Add(std::move(mount));
+std::vector<v1::FileChange> ChangesOf(const std::vector<FileWrite>& writes) {
+  std::vector<v1::FileChange> changes;
+  changes.reserve(writes.size());
+  for (const FileWrite& write : writes) {
+    changes.emplace_back(write.change)
+        .mutable_entry()
+        ->set_path(JoinPath(write.volume.mount, write.change.entry().path()));
+  }
+  return changes;
 }
 
-void FileTree::Add(std::unique_ptr<const Mount> mount) {
+void FileTree::Add(std::shared_ptr<const Mount> mount) {
   const auto place = std::ranges::upper_bound(mounts_, mount->path(), {}, &Mount::path);
   mounts_.insert(place, std::move(mount));
+}
+
+FileTree FileTree::With(Approvals& approvals) const {
+  FileTree copy = *this;
+  copy.approvals_ = &approvals;
+  return copy;
+}
+
+FileTree FileTree::Unbound() const {
+  FileTree copy = *this;
+  copy.policy_ = {};
+  return copy;
+}
+
+Status FileTree::Enforce(v1::PermissionMode mode, v1::Operation operation,
+                         std::string_view path) const {
+  if (mode == v1::PERMISSION_MODE_ALLOW) return OkStatus();
+  const std::string need =
+      fmt::format("{} {}", operation == v1::OPERATION_READ ? "read" : "write", path);
+  if (mode == v1::PERMISSION_MODE_DENY) return PermissionDenied("this agent may not {}", need);
+  if (approvals_ != nullptr) {
+    const auto covers = [&](const std::string& other) {
+      return other == need || IsBelow(need, other);
+    };
+    if (std::ranges::any_of(approvals_->granted, covers) ||
+        std::ranges::any_of(approvals_->needed, covers)) {
+      return OkStatus();
+    }
+    if (approvals_->is_trial) {
+      approvals_->needed.insert(need);
+      return OkStatus();
+    }
+  }
+  return PermissionDenied("this agent needs approval to {}", need);
 }
 
 // What is at a path that has no links before its last segment.
@@ -118,12 +157,28 @@ StatusOr<Location> FileTree::Walk(std::string_view path, bool follow_last_link) 
 
 StatusOr<v1::FileEntry> FileTree::Stat(std::string_view path) const {
   ASSIGN_OR_RETURN(Location location, Locate(path));
+  const v1::PermissionMode mode = location.entry ? policy_.For(v1::OPERATION_READ, *location.entry)
+                                                 : policy_.For(v1::OPERATION_READ, location.path);
+  RETURN_IF_ERROR(Enforce(mode, v1::OPERATION_READ, location.path));
   if (!location.entry) return NotFound("{} does not exist", location.path);
   return *std::move(location.entry);
 }
 
 StatusOr<std::vector<v1::FileEntry>> FileTree::List(const v1::FileEntry& folder,
                                                     bool recursive) const {
+  ASSIGN_OR_RETURN(std::vector<v1::FileEntry> entries, ListAll(folder, recursive));
+  v1::PermissionMode strictest = v1::PERMISSION_MODE_ALLOW;
+  std::erase_if(entries, [&](const v1::FileEntry& entry) {
+    const v1::PermissionMode mode = policy_.For(v1::OPERATION_READ, entry);
+    if (mode == v1::PERMISSION_MODE_INTERRUPT) strictest = mode;
+    return mode == v1::PERMISSION_MODE_DENY;
+  });
+  RETURN_IF_ERROR(Enforce(strictest, v1::OPERATION_READ, folder.path()));
+  return entries;
+}
+
+StatusOr<std::vector<v1::FileEntry>> FileTree::ListAll(const v1::FileEntry& folder,
+                                                       bool recursive) const {
   if (!IsFolder(folder)) return std::vector{folder};
   const bool is_root = folder.path() == "/";
   std::vector<v1::FileEntry> entries;
@@ -144,8 +199,19 @@ StatusOr<std::vector<v1::FileEntry>> FileTree::List(const v1::FileEntry& folder,
 
 StatusOr<std::string> FileTree::Read(const v1::FileEntry& file) const {
   if (!IsRegular(file)) return FailedPrecondition("{} is a folder, not a file", file.path());
-  ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(file.digest()));
-  return store_.GetBlob(tenant_, digest);
+  RETURN_IF_ERROR(Enforce(policy_.For(v1::OPERATION_READ, file), v1::OPERATION_READ, file.path()));
+  return Content(file.digest());
+}
+
+StatusOr<std::string> FileTree::Content(std::string_view digest) const {
+  ASSIGN_OR_RETURN(const Digest parsed, Digest::Parse(digest));
+  return store_->GetBlob(tenant_, parsed);
+}
+
+StatusOr<Digest> FileTree::Keep(std::string_view content) const {
+  Digest digest = Digest::Of(content);
+  RETURN_IF_ERROR(store_->PutBlob(tenant_, digest, content));
+  return digest;
 }
 
 StatusOr<std::string> FileTree::ReadText(const v1::FileEntry& file) const {
@@ -157,8 +223,10 @@ StatusOr<std::string> FileTree::ReadText(const v1::FileEntry& file) const {
   return content;
 }
 
-Status FileTree::CheckWritable(const Location& target) {
+Status FileTree::CheckWritable(const Location& target) const {
   RETURN_IF_ERROR(CheckInWritableMount(target));
+  RETURN_IF_ERROR(
+      Enforce(policy_.For(v1::OPERATION_WRITE, target.path), v1::OPERATION_WRITE, target.path));
   if (target.entry && IsFolder(*target.entry)) {
     return FailedPrecondition("{} is a folder, not a file", target.path);
   }
@@ -170,8 +238,7 @@ StatusOr<std::vector<FileWrite>> FileTree::PlanWrite(const Location& target,
                                                      std::optional<bool> executable) const {
   RETURN_IF_ERROR(CheckWritable(target));
   RETURN_IF_ERROR(CheckFileSize(target.path, content.size()));
-  const Digest digest = Digest::Of(content);
-  RETURN_IF_ERROR(store_.PutBlob(tenant_, digest, content));
+  ASSIGN_OR_RETURN(const Digest digest, Keep(content));
 
   const bool was_executable = target.entry && target.entry->executable();
   std::vector<FileWrite> writes = {WriteOver(
@@ -188,15 +255,22 @@ StatusOr<std::vector<FileWrite>> FileTree::PlanWrite(const Location& target,
 StatusOr<std::vector<FileWrite>> FileTree::PlanDelete(std::string_view path) const {
   ASSIGN_OR_RETURN(const Location target, Walk(path, false));
   RETURN_IF_ERROR(CheckInWritableMount(target));
+  RETURN_IF_ERROR(
+      Enforce(policy_.For(v1::OPERATION_WRITE, target.path), v1::OPERATION_WRITE, target.path));
   if (!target.entry) return NotFound("{} does not exist", target.path);
   if (target.path == target.mount->path()) {
     return PermissionDenied("{} is a mount; delete what is in it", target.path);
   }
-  ASSIGN_OR_RETURN(std::vector<v1::FileEntry> doomed, List(*target.entry, true));
+  ASSIGN_OR_RETURN(std::vector<v1::FileEntry> doomed, ListAll(*target.entry, true));
   if (IsFolder(*target.entry)) doomed.push_back(*target.entry);
 
   std::vector<FileWrite> writes;
   for (const v1::FileEntry& entry : doomed) {
+    const v1::PermissionMode mode = policy_.For(v1::OPERATION_WRITE, entry.path());
+    if (mode == v1::PERMISSION_MODE_DENY) {
+      return PermissionDenied("{} holds something that this agent may not delete", target.path);
+    }
+    RETURN_IF_ERROR(Enforce(mode, v1::OPERATION_WRITE, target.path));
     writes.push_back(WriteOver({entry.path(), target.mount, entry}, {}));
     writes.back().change.set_deleted(true);
   }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,17 +26,39 @@ struct Location {
   std::optional<v1::FileEntry> entry;  // With `path` as its own. Absent if nothing is there.
 };
 
-// All the files that one agent sees. Paths given to it are as written, and the paths of the entries
-// that it returns are absolute. Links resolve within this tree, never on the host.
+// The changes that `writes` make, by absolute path.
+std::vector<v1::FileChange> ChangesOf(const std::vector<FileWrite>& writes);
+
+// What one tool call has been allowed to do to paths that need approval. Each entry is "read PATH"
+// or "write PATH", and covers whatever is below that path too.
+struct Approvals {
+  std::set<std::string> granted;
+  // In a trial, what is not granted is added to `needed` and allowed. Its outcome must not be used.
+  bool is_trial = false;
+  std::set<std::string> needed;
+};
+
+// All the files that one agent sees, as its permissions let it. Paths given to it are as written,
+// and the paths of the entries that it returns are absolute. Links resolve within this tree, never
+// on the host, and it is their target that is authorised.
 //
 // The const methods are thread-safe, and may block. They change no file: a Plan method returns the
-// writes that would, for the caller to commit along with whatever else belongs to them.
+// writes that would, for the caller to commit along with whatever else belongs to them. Each fails
+// with PERMISSION_DENIED if the policy denies it, or wants an approval that has not been given.
 class FileTree {
  public:
-  FileTree(std::string tenant, Store& store, std::vector<std::unique_ptr<const Mount>> mounts);
+  FileTree(std::string tenant, Store& store, AccessPolicy policy = {})
+      : tenant_(std::move(tenant)), store_(&store), policy_(std::move(policy)) {}
 
-  void Add(std::unique_ptr<const Mount> mount);
-  const std::vector<std::unique_ptr<const Mount>>& mounts() const { return mounts_; }
+  void Add(std::shared_ptr<const Mount> mount);
+  const std::vector<std::shared_ptr<const Mount>>& mounts() const { return mounts_; }
+  const AccessPolicy& policy() const { return policy_; }
+
+  // The same files, for one call on one thread. `approvals` must outlive the copy.
+  FileTree With(Approvals& approvals) const;
+
+  // The same files, bound by no permission: for what Deft itself reads and writes.
+  FileTree Unbound() const;
 
   // NOT_FOUND: the path is in no mount.
   // FAILED_PRECONDITION: it leads through a file, or through too many links.
@@ -44,7 +67,8 @@ class FileTree {
   // As Locate, and NOT_FOUND if nothing is there.
   StatusOr<v1::FileEntry> Stat(std::string_view path) const;
 
-  // Sorted by path. Links are listed, not followed. A file's listing is the file itself.
+  // Sorted by path, without what may not be read. Links are listed, not followed. A file's listing
+  // is the file itself.
   StatusOr<std::vector<v1::FileEntry>> List(const v1::FileEntry& folder, bool recursive) const;
 
   // FAILED_PRECONDITION: `file` is a folder.
@@ -55,7 +79,11 @@ class FileTree {
 
   // PERMISSION_DENIED: `target` is not in a writable mount.
   // FAILED_PRECONDITION: it is a folder.
-  static Status CheckWritable(const Location& target);
+  Status CheckWritable(const Location& target) const;
+
+  // Contents by digest, which must come from a stored entry or from Keep.
+  StatusOr<std::string> Content(std::string_view digest) const;
+  StatusOr<Digest> Keep(std::string_view content) const;
 
   // Stores `content`, and plans the file's missing folders and then the file. The writes apply only
   // if it is still as it was located. By default it keeps its execute bit.
@@ -69,9 +97,14 @@ class FileTree {
   StatusOr<Location> Walk(std::string_view path, bool follow_last_link) const;
   StatusOr<Location> Look(std::string path) const;
 
+  StatusOr<std::vector<v1::FileEntry>> ListAll(const v1::FileEntry& folder, bool recursive) const;
+  Status Enforce(v1::PermissionMode mode, v1::Operation operation, std::string_view path) const;
+
   std::string tenant_;
-  Store& store_;
-  std::vector<std::unique_ptr<const Mount>> mounts_;
+  Store* store_;
+  AccessPolicy policy_;
+  Approvals* approvals_ = nullptr;
+  std::vector<std::shared_ptr<const Mount>> mounts_;
 };
 
 }  // namespace deft::agent

@@ -70,23 +70,24 @@ std::string ToRegex(std::string_view segment) {
 
 }  // namespace
 
-StatusOr<Glob> Glob::Compile(std::string_view pattern) {
+StatusOr<Glob> Glob::Compile(std::string_view pattern, DotNames dot_names) {
   std::vector<std::string> expanded;
   if (pattern.empty() || pattern.size() > kMaxPathBytes ||
       !ExpandBraces(std::string(pattern), expanded)) {
     return InvalidArgument("a glob must have 1 to 1,024 bytes and at most 256 alternatives");
   }
+  const Segment globstar{nullptr, dot_names == DotNames::kMatched};
   Glob glob;
   for (const std::string& alternative : expanded) {
-    std::vector<Segment>& segments = glob.alternatives_.emplace_back();
-    if (alternative.find('/') == kNone) segments.emplace_back();
+    Segments& segments = glob.alternatives_.emplace_back();
+    if (alternative.find('/') == kNone) segments.push_back(globstar);
     for (const std::string_view segment : Split(alternative, '/')) {
       if (segment.empty() || segment == ".") continue;
       if (segment == "..") return InvalidArgument("a glob cannot name a parent directory (..)");
-      Segment& compiled = segments.emplace_back();
+      Segment& compiled = segments.emplace_back(globstar);
       if (segment == "**") continue;
       compiled = {std::make_shared<const RE2>(ToRegex(segment), RE2::Quiet),
-                  segment.starts_with('.')};
+                  globstar.takes_dot_names || segment.starts_with('.')};
       if (!compiled.name->ok()) {
         return InvalidArgument("the glob {} is malformed: {}", Quote(pattern),
                                compiled.name->error());
@@ -97,28 +98,48 @@ StatusOr<Glob> Glob::Compile(std::string_view pattern) {
 }
 
 bool Glob::Matches(std::string_view path) const {
-  const std::vector<std::string_view> names = Split(path, '/');
-  return std::ranges::any_of(alternatives_,
-                             [&](const auto& segments) { return Matches(segments, names); });
+  return std::ranges::any_of(alternatives_, [&](const Segments& segments) -> bool {
+    return PlacesAfter(segments, path).back();
+  });
 }
 
-bool Glob::Matches(const std::vector<Segment>& segments,
-                   const std::vector<std::string_view>& names) {
-  // matched[n]: the segments so far can match exactly the first n names.
-  std::vector<bool> matched(names.size() + 1);
-  matched[0] = true;
-  for (const Segment& segment : segments) {
-    const bool is_globstar = segment.name == nullptr;
-    std::vector<bool> next = is_globstar ? matched : std::vector<bool>(matched.size());
-    for (size_t n = 0; n < names.size(); ++n) {
-      if (names[n].starts_with('.') && !segment.takes_dot_names) continue;
-      if (is_globstar ? next[n] : matched[n] && RE2::FullMatch(names[n], *segment.name)) {
+Glob::Reach Glob::ReachBelow(std::string_view folder) const {
+  Reach reach = Reach::kNone;
+  for (const Segments& segments : alternatives_) {
+    const std::vector<bool> places = PlacesAfter(segments, folder);
+    bool only_globstars_follow = true;
+    for (size_t n = segments.size(); n-- > 0;) {
+      only_globstars_follow = only_globstars_follow && segments[n].name == nullptr;
+      if (places[n]) reach = std::max(reach, only_globstars_follow ? Reach::kAll : Reach::kSome);
+    }
+  }
+  return reach;
+}
+
+std::vector<bool> Glob::PlacesAfter(const Segments& segments, std::string_view path) {
+  const auto pass_globstars = [&](std::vector<bool>& places) {
+    for (size_t n = 0; n < segments.size(); ++n) {
+      if (places[n] && segments[n].name == nullptr) places[n + 1] = true;
+    }
+  };
+  std::vector<bool> places(segments.size() + 1);
+  places[0] = true;
+  pass_globstars(places);
+  for (const std::string_view name : Split(path, '/')) {
+    if (name.empty()) continue;
+    std::vector<bool> next(places.size());
+    for (size_t n = 0; n < segments.size(); ++n) {
+      if (!places[n] || (name.starts_with('.') && !segments[n].takes_dot_names)) continue;
+      if (segments[n].name == nullptr) {
+        next[n] = true;
+      } else if (RE2::FullMatch(name, *segments[n].name)) {
         next[n + 1] = true;
       }
     }
-    matched = std::move(next);
+    pass_globstars(next);
+    places = std::move(next);
   }
-  return matched.back();
+  return places;
 }
 
 }  // namespace deft::agent

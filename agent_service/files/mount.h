@@ -3,10 +3,12 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "agent_service/files/access_policy.h"
 #include "agent_service/store/store.h"
 #include "common/async/task.h"
 #include "common/base/status.h"
@@ -20,8 +22,10 @@ struct Shipment {
   struct Baseline {
     VolumeKey volume;
     std::map<std::string, v1::FileEntry> entries;  // By relative path.
+    std::set<std::string> withheld;  // What the command may not read, and so does not get.
   };
 
+  const AccessPolicy& policy;
   v1::Command command;
   // Trees, skill sets and indexes, by digest. Every other blob is in the store.
   std::map<std::string, std::shared_ptr<const std::string>> documents;

@@ -1,32 +1,21 @@
 #include "agent_service/files/volume_mount.h"
 
-#include <array>
+#include <set>
 #include <utility>
 
+#include "common/base/limits.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
 
 namespace deft::agent {
 namespace {
 
-enum class Scope { kThread, kUser };
-
-struct MountRule {
-  std::string_view path;
-  Scope scope;
-  bool in_shell;
-};
-
-constexpr std::array<MountRule, 3> kStandardMounts = {{
-    {"/draft-skills", Scope::kUser, true},
-    {"/memories", Scope::kUser, false},  // So that no script can poison it.
-    {kWorkspacePath, Scope::kThread, true},
-}};
+constexpr v1::PermissionMode kAllow = v1::PERMISSION_MODE_ALLOW;
 
 class VolumeMount final : public Mount {
  public:
-  VolumeMount(VolumeKey volume, bool in_shell, Store& store, Workers& disk)
-      : volume_(std::move(volume)), in_shell_(in_shell), store_(store), disk_(disk) {}
+  VolumeMount(VolumeKey volume, bool in_shell, Store& store, Workers& bulk)
+      : volume_(std::move(volume)), in_shell_(in_shell), store_(store), bulk_(bulk) {}
 
   std::string_view path() const override { return volume_.mount; }
   const VolumeKey* volume() const override { return &volume_; }
@@ -42,14 +31,27 @@ class VolumeMount final : public Mount {
   }
 
   Task<Status> Ship(Shipment& shipment) const override {
-    return disk_.Run([this, &shipment]() -> Status {
+    return bulk_.Run([this, &shipment]() -> Status {
       ASSIGN_OR_RETURN(std::vector<v1::FileEntry> entries, List("", true));
-      Shipment::Baseline& baseline = shipment.baselines.emplace_back(Shipment::Baseline{volume_});
-      for (const v1::FileEntry& entry : entries) baseline.entries.emplace(entry.path(), entry);
+      Shipment::Baseline baseline{volume_};
+      std::erase_if(entries, [&](const v1::FileEntry& entry) {
+        if (IsReadable(entry, shipment.policy) &&
+            !baseline.withheld.contains(std::string(ParentOf(entry.path()))))
+          return false;
+        baseline.withheld.insert(entry.path());
+        return true;
+      });
+      const bool writable = shipment.policy.MostOpenBelow(v1::OPERATION_WRITE, path()) == kAllow;
+      if (!writable && entries.empty() && path() != kWorkspacePath) return OkStatus();
 
       v1::Mount& mount = *shipment.command.add_mounts();
       mount.set_path(volume_.mount);
-      mount.set_writable(true);
+      mount.set_writable(writable);
+      if (writable) {
+        ProtectPaths(entries, shipment, mount);
+        for (const v1::FileEntry& entry : entries) baseline.entries.emplace(entry.path(), entry);
+        shipment.baselines.push_back(std::move(baseline));
+      }
       if (entries.empty()) return OkStatus();
       auto tree = std::make_shared<const std::string>(EncodeTree(std::move(entries)));
       mount.set_tree_digest(Digest::Of(*tree).text());
@@ -59,33 +61,43 @@ class VolumeMount final : public Mount {
   }
 
  private:
+  bool IsReadable(v1::FileEntry entry, const AccessPolicy& policy) const {
+    entry.set_path(JoinPath(path(), entry.path()));
+    return policy.For(v1::OPERATION_READ, entry) == kAllow;
+  }
+
+  // This lets a script fail where it goes wrong. What binds is the check of its changes, which
+  // also covers links, new files, and whatever is past the limit here.
+  void ProtectPaths(const std::vector<v1::FileEntry>& entries, const Shipment& shipment,
+                    v1::Mount& mount) const {
+    size_t room = kMaxReadOnlyPaths;
+    for (const v1::Mount& other : shipment.command.mounts()) room -= other.read_only_paths_size();
+    std::set<std::string_view> covered;
+    for (const v1::FileEntry& entry : entries) {
+      if (!covered.contains(ParentOf(entry.path()))) {
+        const std::string absolute = JoinPath(path(), entry.path());
+        const v1::PermissionMode mode =
+            IsFolder(entry) ? shipment.policy.MostOpenBelow(v1::OPERATION_WRITE, absolute)
+                            : shipment.policy.For(v1::OPERATION_WRITE, absolute);
+        if (mode == kAllow || IsLink(entry)) continue;
+        if (room-- == 0) return;
+        mount.add_read_only_paths(entry.path());
+      }
+      covered.insert(entry.path());
+    }
+  }
+
   VolumeKey volume_;
   bool in_shell_;
   Store& store_;
-  Workers& disk_;
+  Workers& bulk_;
 };
 
 }  // namespace
 
-std::vector<std::unique_ptr<const Mount>> StandardMounts(const ThreadKey& thread, Store& store,
-                                                         Workers& disk) {
-  std::vector<std::unique_ptr<const Mount>> mounts;
-  for (const auto& [path, scope, in_shell] : kStandardMounts) {
-    if (scope == Scope::kThread && thread.id.empty()) continue;
-    VolumeKey volume{thread.tenant, thread.user, scope == Scope::kThread ? thread.id : "",
-                     std::string(path)};
-    mounts.push_back(std::make_unique<VolumeMount>(std::move(volume), in_shell, store, disk));
-  }
-  return mounts;
-}
-
-Status CheckInStandardMount(std::string_view path) {
-  std::vector<std::string_view> known;
-  for (const MountRule& rule : kStandardMounts) {
-    if (IsBelow(path, rule.path)) return OkStatus();
-    known.push_back(rule.path);
-  }
-  return InvalidArgument("{} is not under {}", path, fmt::join(known, " or "));
+std::shared_ptr<const Mount> MakeVolumeMount(VolumeKey volume, bool in_shell, Store& store,
+                                             Workers& bulk) {
+  return std::make_shared<const VolumeMount>(std::move(volume), in_shell, store, bulk);
 }
 
 }  // namespace deft::agent

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "agent_service/files/mount.h"
 #include "agent_service/store/store.h"
@@ -9,12 +8,9 @@
 
 namespace deft::agent {
 
-// The mounts that every agent has: /workspace for the thread, and /draft-skills and /memories for
-// its user. With an empty thread ID there is no /workspace.
-std::vector<std::unique_ptr<const Mount>> StandardMounts(const ThreadKey& thread, Store& store,
-                                                         Workers& disk);
-
-// INVALID_ARGUMENT: the absolute `path` is not below one of them.
-Status CheckInStandardMount(std::string_view path);
+// A volume of the store. A command is sent only what it may read, and gets read-only what it may
+// not write without approval.
+std::shared_ptr<const Mount> MakeVolumeMount(VolumeKey volume, bool in_shell, Store& store,
+                                             Workers& bulk);
 
 }  // namespace deft::agent

@@ -1,59 +1,195 @@
 #include "agent_service/loop/conversation.h"
 
 #include <algorithm>
-#include <span>
+#include <utility>
 
+#include "agent_service/loop/tokens.h"
 #include "common/base/status.h"
 
 namespace deft::agent {
+namespace {
+
+EventPtr UserMessage(uint64_t sequence, const std::string& text) {
+  auto message = std::make_shared<v1::Event>();
+  message->set_sequence(sequence);
+  message->mutable_user_message()->set_text(text);
+  return message;
+}
+
+// Where the results that end `messages` start.
+auto TrailingResults(std::vector<EventPtr>& messages) {
+  const auto is_result = [](const EventPtr& message) { return message->has_tool_result(); };
+  return std::find_if_not(messages.rbegin(), messages.rend(), is_result).base();
+}
+
+}  // namespace
 
 void Conversation::Add(const EventPtr& event) {
-  if (event->has_run_started()) {
-    steps_ = 0;
-    usage_.Clear();
-  } else if (event->has_prompt_changed()) {
-    last_prompt_ = event->prompt_changed();
-  } else if (event->has_user_message()) {
-    messages_.push_back(event);
-  } else if (event->has_tool_result()) {
-    AddResult(event);
-  } else if (event->has_assistant_message()) {
-    messages_.push_back(event);
-    last_reply_ = event;
-    first_result_ = messages_.size();
-    ++steps_;
-    const v1::Usage& more = event->assistant_message().usage();
-    usage_.set_input_tokens(usage_.input_tokens() + more.input_tokens());
-    usage_.set_output_tokens(usage_.output_tokens() + more.output_tokens());
-    usage_.set_cached_input_tokens(usage_.cached_input_tokens() + more.cached_input_tokens());
-    usage_.set_reasoning_tokens(usage_.reasoning_tokens() + more.reasoning_tokens());
+  latest_[event->kind_case()] = event;
+  switch (event->kind_case()) {
+    case v1::Event::kRunStarted:
+      steps_ = 0;
+      for (auto& [name, active] : active_skills_) active.is_from_this_run = false;
+      break;
+    case v1::Event::kUserMessage:
+      Append(event);
+      break;
+    case v1::Event::kAssistantMessage:
+      Append(event);
+      ++steps_;
+      unanswered_.assign(event->assistant_message().tool_calls().begin(),
+                         event->assistant_message().tool_calls().end());
+      reviews_.clear();
+      break;
+    case v1::Event::kToolResult:
+      AddResult(event);
+      break;
+    case v1::Event::kRunResumed:
+      AddDecisions(event->run_resumed());
+      break;
+    case v1::Event::kSkillActivated:
+      Activate(event->skill_activated(), event->sequence());
+      break;
+    case v1::Event::kMemoryLoaded:
+      for (const v1::FileEntry& file : event->memory_loaded().files())
+        known_files_[file.path()] = file.digest();
+      for (const std::string& path : event->memory_loaded().missing()) known_files_[path] = "";
+      break;
+    case v1::Event::kMessageOffloaded: {
+      const uint64_t sequence = Latest(v1::Event::kUserMessage).sequence();
+      std::ranges::replace_if(
+          messages_, [&](const EventPtr& message) { return message->sequence() == sequence; },
+          UserMessage(sequence, event->message_offloaded().preview()));
+      Recount();
+      break;
+    }
+    case v1::Event::kContextSummarized:
+      Summarize(event->context_summarized());
+      break;
+    case v1::Event::kRunFinished:
+      EndRun(event->run_finished());
+      break;
+    default:
+      break;
   }
+}
+
+void Conversation::Append(EventPtr message) {
+  estimated_tokens_ += EstimateTokens(*message);
+  messages_.push_back(std::move(message));
 }
 
 void Conversation::AddResult(const EventPtr& event) {
-  CHECK(last_reply_ != nullptr);
-  const auto& calls = last_reply_->assistant_message().tool_calls();
-  const auto place_of_call = [&](const EventPtr& result) {
-    return std::ranges::find(calls, result->tool_result().call_id(), &v1::ToolCall::id);
+  const v1::ToolResult& result = event->tool_result();
+  const auto& calls = Latest(v1::Event::kAssistantMessage).assistant_message().tool_calls();
+  const auto place_of_call = [&](const EventPtr& message) {
+    return std::ranges::find(calls, message->tool_result().call_id(), &v1::ToolCall::id);
   };
-  const auto results = messages_.begin() + static_cast<ptrdiff_t>(first_result_);
-  messages_.insert(
-      std::ranges::upper_bound(results, messages_.end(), place_of_call(event), {}, place_of_call),
-      event);
+  messages_.insert(std::ranges::upper_bound(TrailingResults(messages_), messages_.end(),
+                                            place_of_call(event), {}, place_of_call),
+                   event);
+  estimated_tokens_ += EstimateTokens(*event);
+  std::erase_if(unanswered_,
+                [&](const v1::ToolCall& call) { return call.id() == result.call_id(); });
+  if (result.has_file_known())
+    known_files_[result.file_known().path()] = result.file_known().digest();
+  // What the model changed in any other way, it does not need merging with.
+  for (const v1::FileChange& change : result.changes()) {
+    if (change.deleted() || result.has_receipt()) known_files_.erase(change.entry().path());
+  }
 }
 
-std::vector<v1::ToolCall> Conversation::UnansweredCalls() const {
-  std::vector<v1::ToolCall> unanswered;
-  if (last_reply_ == nullptr) return unanswered;
-  for (const v1::ToolCall& call : last_reply_->assistant_message().tool_calls()) {
-    const auto answers = [&](const EventPtr& event) {
-      return event->tool_result().call_id() == call.id();
-    };
-    if (std::ranges::none_of(std::span(messages_).subspan(first_result_), answers)) {
-      unanswered.push_back(call);
+void Conversation::AddDecisions(const v1::RunResumed& resumed) {
+  const auto& asked = Latest(v1::Event::kRunPaused).run_paused().calls();
+  for (const v1::Decision& decision : resumed.decisions()) {
+    const auto call = std::ranges::find(unanswered_, decision.call_id(), &v1::ToolCall::id);
+    const auto question = std::ranges::find(asked, decision.call_id(), &v1::PendingCall::call_id);
+    if (call == unanswered_.end() || question == asked.end()) continue;
+    Review& review = reviews_[decision.call_id()];
+    review.decision = decision;
+    review.granted.insert(question->needs().begin(), question->needs().end());
+    if (decision.type() != v1::DECISION_TYPE_EDIT) continue;
+    review.is_edited = true;
+    call->set_arguments(decision.arguments());
+    if (!decision.tool().empty()) call->set_name(decision.tool());
+  }
+}
+
+void Conversation::Activate(const v1::SkillActivated& activated, uint64_t sequence) {
+  ActiveSkill& active = active_skills_[activated.skill().name()];
+  active.skill = activated.skill();
+  active.is_from_this_run = true;
+  if (!activated.message().empty()) {
+    Append(UserMessage(sequence, activated.message()));
+    active = {activated.skill(), activated.message(), sequence, true, true};
+  }
+  for (auto result = TrailingResults(messages_); result != messages_.end(); ++result) {
+    if ((*result)->tool_result().call_id() != activated.call_id()) continue;
+    active = {activated.skill(), (*result)->tool_result().content(), (*result)->sequence(), false,
+              true};
+  }
+}
+
+void Conversation::Summarize(const v1::ContextSummarized& summary) {
+  const uint64_t through = summary.through_sequence();
+  std::erase_if(messages_, [&](const EventPtr& message) { return message->sequence() <= through; });
+  std::vector<EventPtr> head = {UserMessage(through, summary.message())};
+  for (const v1::SkillActivated& kept : summary.kept_skills()) {
+    head.push_back(UserMessage(through, kept.message()));
+    active_skills_[kept.skill().name()].sequence = through;
+  }
+  messages_.insert(messages_.begin(), head.begin(), head.end());
+  Recount();
+}
+
+// Whatever was refused would be refused again in every later request, so it leaves the context.
+void Conversation::EndRun(const v1::RunFinished& end) {
+  const auto code = static_cast<StatusCode>(end.error_code());
+  if (steps_ == 0 && (code == StatusCode::kInvalidArgument || code == StatusCode::kNotFound)) {
+    DropFrom(Latest(v1::Event::kRunStarted).sequence());
+  } else if (code == StatusCode::kFailedPrecondition) {
+    for (auto result = TrailingResults(messages_); result != messages_.end(); ++result) {
+      if ((*result)->tool_result().images().empty()) continue;
+      auto plain = std::make_shared<v1::Event>(**result);
+      plain->mutable_tool_result()->clear_images();
+      *plain->mutable_tool_result()->mutable_content() +=
+          "\n[The image is left out: the request that held it was refused.]";
+      *result = std::move(plain);
     }
   }
-  return unanswered;
+}
+
+void Conversation::DropFrom(uint64_t sequence) {
+  std::erase_if(messages_,
+                [&](const EventPtr& message) { return message->sequence() >= sequence; });
+  std::erase_if(active_skills_,
+                [&](const auto& entry) { return entry.second.sequence >= sequence; });
+  Recount();
+}
+
+void Conversation::Recount() {
+  estimated_tokens_ = 0;
+  for (const EventPtr& message : messages_) estimated_tokens_ += EstimateTokens(*message);
+}
+
+Conversation Conversation::Fork() const {
+  Conversation fork = *this;
+  fork.DropFrom(Latest(v1::Event::kAssistantMessage).sequence());
+  fork.latest_.erase(v1::Event::kAssistantMessage);
+  fork.unanswered_.clear();
+  fork.steps_ = 0;
+  return fork;
+}
+
+const v1::Event& Conversation::Latest(v1::Event::KindCase kind) const {
+  const auto found = latest_.find(kind);
+  return found == latest_.end() ? v1::Event::default_instance() : *found->second;
+}
+
+const Review& Conversation::ReviewOf(const std::string& call_id) const {
+  static const Review kNone;
+  const auto found = reviews_.find(call_id);
+  return found == reviews_.end() ? kNone : found->second;
 }
 
 }  // namespace deft::agent

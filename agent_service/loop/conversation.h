@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "deft/v1/events.pb.h"
@@ -9,33 +13,71 @@ namespace deft::agent {
 
 using EventPtr = std::shared_ptr<const v1::Event>;
 
-// What a thread's events add up to.
+// A skill whose instructions are among the messages.
+struct ActiveSkill {
+  v1::LoadedSkill skill;
+  std::string instructions;
+  uint64_t sequence = 0;  // Of the message that holds them.
+  bool is_pinned = false;
+  bool is_from_this_run = false;
+};
+
+// What the caller has said about one call.
+struct Review {
+  std::set<std::string> granted;  // As in PendingCall.needs.
+  v1::Decision decision;          // The latest.
+  bool is_edited = false;
+};
+
+// From a path to the digest of the content that the model knows for it, or "" for no file.
+using KnownFiles = std::map<std::string, std::string>;
+
+// What one agent's events add up to. Everything that a run needs in order to go on is here, so it
+// can go on in any process.
 class Conversation {
  public:
   void Add(const EventPtr& event);
 
-  // The user messages, assistant messages and tool results. Results follow their message in the
-  // order of its calls, whatever order they finished in, since some models match them by position.
+  // This conversation as it was before its last reply.
+  Conversation Fork() const;
+
+  // What the model is sent: user messages, assistant messages and tool results. Results follow
+  // their message in the order of its calls, whatever order they finished in, since some models
+  // match them by position. Summaries and pinned skills are user messages.
   const std::vector<EventPtr>& messages() const { return messages_; }
+  size_t estimated_tokens() const { return estimated_tokens_; }
 
-  // The calls of the last assistant message that have no result yet.
-  std::vector<v1::ToolCall> UnansweredCalls() const;
+  // An empty event if there has been none of that kind.
+  const v1::Event& Latest(v1::Event::KindCase kind) const;
 
-  const v1::PromptChanged& last_prompt() const { return last_prompt_; }
+  // The calls of the last assistant message that have no result yet, with any edits made.
+  const std::vector<v1::ToolCall>& UnansweredCalls() const { return unanswered_; }
+  const Review& ReviewOf(const std::string& call_id) const;
 
-  // Of the latest run.
+  const std::map<std::string, ActiveSkill>& active_skills() const { return active_skills_; }
+  const KnownFiles& known_files() const { return known_files_; }
+
+  // This agent's replies in the latest run. If there are any before it starts, it is resuming.
   uint32_t steps() const { return steps_; }
-  const v1::Usage& usage() const { return usage_; }
 
  private:
+  void Append(EventPtr message);
   void AddResult(const EventPtr& event);
+  void AddDecisions(const v1::RunResumed& resumed);
+  void Activate(const v1::SkillActivated& activated, uint64_t sequence);
+  void Summarize(const v1::ContextSummarized& summary);
+  void EndRun(const v1::RunFinished& end);
+  void DropFrom(uint64_t sequence);
+  void Recount();
 
   std::vector<EventPtr> messages_;
-  EventPtr last_reply_;
-  size_t first_result_ = 0;  // Where in `messages_` the results of `last_reply_` start.
-  v1::PromptChanged last_prompt_;
+  size_t estimated_tokens_ = 0;
+  std::map<v1::Event::KindCase, EventPtr> latest_;
+  std::vector<v1::ToolCall> unanswered_;
+  std::map<std::string, Review> reviews_;
+  std::map<std::string, ActiveSkill> active_skills_;
+  KnownFiles known_files_;
   uint32_t steps_ = 0;
-  v1::Usage usage_;
 };
 
 }  // namespace deft::agent

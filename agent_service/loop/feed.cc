@@ -48,4 +48,9 @@ void Feed::Publish(const ThreadKey& thread, const Update& update) {
   }
 }
 
+void Feed::PublishToAll(const Update& update) {
+  const MutexLock lock(mutex_);
+  for (const auto& [thread, subscription] : subscriptions_) subscription->Push(update);
+}
+
 }  // namespace deft::agent

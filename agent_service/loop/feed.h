@@ -23,8 +23,13 @@ struct Delta {
 // The watcher has missed updates, and should read the log.
 struct FellBehind {};
 
-// A Status says that the run cannot record its own end.
-using Update = std::variant<EventPtr, Delta, FellBehind, Status>;
+// The run will not end in the log, or not soon. An empty ID stands for every run.
+struct NoEnd {
+  std::string run_id;
+  Status cause;
+};
+
+using Update = std::variant<EventPtr, Delta, FellBehind, NoEnd>;
 
 // One watcher's queue. It is bounded, so a slow watcher never holds up a run or fills the memory.
 class Subscription {
@@ -48,6 +53,7 @@ class Feed {
   std::shared_ptr<Subscription> Subscribe(const ThreadKey& thread);
 
   void Publish(const ThreadKey& thread, const Update& update);
+  void PublishToAll(const Update& update);
 
  private:
   Mutex mutex_;

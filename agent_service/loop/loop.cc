@@ -4,16 +4,16 @@
 #include <utility>
 
 #include <absl/random/random.h>
+#include <absl/strings/escaping.h>
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "common/files/path.h"
 
 namespace deft::agent {
 namespace {
 
-constexpr size_t kMaxCallsInReply = 64;
-constexpr int kMaxConflictRetries = 32;
+constexpr int kMaxCallsInReply = 64;
+constexpr int kMaxConflictRetries = 1'000;  // Each conflict means that another writer got through.
 
 v1::Event ResultEvent(const v1::ToolCall& call, v1::ToolResult result) {
   result.set_call_id(call.id());
@@ -32,26 +32,27 @@ v1::Event ErrorEvent(const v1::ToolCall& call, std::string_view cause) {
 
 std::vector<v1::Event> EventsOf(const v1::ToolCall& call, const ToolOutput& output) {
   std::vector<v1::Event> events = {ResultEvent(call, output.result)};
-  for (const FileWrite& write : output.writes) {
-    v1::FileChange& change = *events.front().mutable_tool_result()->add_changes();
-    change = write.change;
-    change.mutable_entry()->set_path(JoinPath(write.volume.mount, write.change.entry().path()));
-  }
+  const std::vector<v1::FileChange> changes = ChangesOf(output.writes);
+  events.front().mutable_tool_result()->mutable_changes()->Add(changes.begin(), changes.end());
   events.insert(events.end(), output.events.begin(), output.events.end());
   return events;
 }
 
-// A reply's events. Told only that its JSON is bad, a model would make the same long call again.
-std::vector<v1::Event> WithCutOffCallAnswered(v1::Event reply) {
-  std::vector<v1::Event> events;
-  const v1::AssistantMessage& message = events.emplace_back(std::move(reply)).assistant_message();
-  if (message.stop_reason() != v1::STOP_REASON_LENGTH || message.tool_calls().empty())
-    return events;
-  if (const v1::ToolCall& last = *message.tool_calls().rbegin();
-      !ParseJson(last.arguments()).ok()) {
-    events.push_back(
-        ErrorEvent(last, "this call was cut off by your output limit; do it in smaller steps"));
+// A reply's events: itself, and the results of the calls that cannot run.
+std::vector<v1::Event> EventsOf(v1::AssistantMessage reply) {
+  std::vector<v1::Event> events(1);
+  for (int i = 0; i < reply.tool_calls_size(); ++i) {
+    const v1::ToolCall& call = reply.tool_calls(i);
+    if (i >= kMaxCallsInReply) {
+      events.push_back(ErrorEvent(call, "a reply may make at most 64 calls"));
+    } else if (reply.stop_reason() == v1::STOP_REASON_LENGTH && i + 1 == reply.tool_calls_size() &&
+               !ParseJson(call.arguments()).ok()) {
+      // Told only that its JSON is bad, a model would make the same long call again.
+      events.push_back(
+          ErrorEvent(call, "this call was cut off by your output limit; do it in smaller steps"));
+    }
   }
+  *events.front().mutable_assistant_message() = std::move(reply);
   return events;
 }
 
@@ -66,6 +67,7 @@ class Loop {
   Loop(const Agent& agent, Run& run) : agent_(agent), run_(run) {}
 
   Task<Status> Drive() {
+    run_.OpenFiles(agent_.layout);
     Status outcome;
     for (const MiddlewareFactory& make : agent_.middleware) {
       std::unique_ptr<Middleware> middleware = make();
@@ -81,21 +83,34 @@ class Loop {
  private:
   Task<Status> TakeSteps() {
     while (!run_.stop().stop_requested()) {
-      if (run_.conversation().steps() >= agent_.max_steps) {
-        co_return ResourceExhausted("the run reached its limit of {} (max_steps)",
-                                    Plural(agent_.max_steps, "model step"));
+      if (run_.is_waiting()) co_return OkStatus();
+      ModelRequest request{.system_prompt = agent_.instructions, .tools = agent_.tools};
+      for (const auto& middleware : chain_) middleware->Compose(run_, request);
+      if (run_.conversation().UnansweredCalls().empty()) {
+        CO_RETURN_IF_ERROR(co_await AskModel(request));
+        if (Latest(v1::Event::kAssistantMessage).assistant_message().tool_calls().empty())
+          co_return OkStatus();
+      } else {
+        // The run is resuming. Its calls may use only what the request that led to them showed.
+        const auto& shown = Latest(v1::Event::kPromptChanged).prompt_changed().tools();
+        std::erase_if(request.tools, [&](const auto& tool) {
+          return std::ranges::count(shown, tool->spec().name) == 0;
+        });
       }
-      ModelRequest request{agent_.instructions, agent_.tools, run_.conversation().messages()};
-      v1::Event reply;
-      CO_ASSIGN_OR_RETURN(*reply.mutable_assistant_message(), co_await CallModel(0, request));
-      const bool has_calls = !reply.assistant_message().tool_calls().empty();
-      CO_RETURN_IF_ERROR(co_await run_.Record(WithCutOffCallAnswered(std::move(reply))));
-      if (!has_calls) co_return OkStatus();
-
-      const std::vector<v1::ToolCall> calls = run_.conversation().UnansweredCalls();
-      CO_RETURN_IF_ERROR(co_await AnswerAll(calls, request));
+      CO_RETURN_IF_ERROR(co_await AnswerAll(request.tools));
     }
     co_return Cancelled("the run was cancelled");
+  }
+
+  const v1::Event& Latest(v1::Event::KindCase kind) const {
+    return run_.conversation().Latest(kind);
+  }
+
+  Task<Status> AskModel(ModelRequest& request) {
+    CO_ASSIGN_OR_RETURN(v1::AssistantMessage reply, co_await CallModel(0, request));
+    for (v1::ToolCall& call : *reply.mutable_tool_calls())
+      call.set_id(run_.history().ClaimCallId(call.id()));
+    co_return co_await run_.Record(EventsOf(std::move(reply)));
   }
 
   // Passes `request` through the middleware from `layer` inwards, and then to the model.
@@ -105,15 +120,28 @@ class Loop {
       co_return co_await chain_[layer]->AroundModelCall(run_, request, next);
     }
     CO_RETURN_IF_ERROR(co_await RecordPromptIfChanged(request));
-    const ModelObserver observer{
-        .on_text = [this](std::string_view text) { run_.StreamText(text); },
-        .on_retry =
-            [this](v1::ModelRetried retried) {
-              v1::Event event;
-              *event.mutable_model_retried() = std::move(retried);
-              return run_.Record(std::move(event));
-            }};
+    request.messages = run_.conversation().messages();
+    request.unchanged_since = std::max(Latest(v1::Event::kPromptChanged).sequence(),
+                                       Latest(v1::Event::kContextSummarized).sequence());
+    CO_RETURN_IF_ERROR(co_await AttachImages(request));
+    const ModelObserver observer = ObserverFor(run_, true);
     co_return co_await agent_.model->Complete(request, observer, run_.stop());
+  }
+
+  Task<Status> AttachImages(ModelRequest& request) {
+    for (const EventPtr& message : request.messages) {
+      for (const v1::Image& image : message->tool_result().images()) {
+        auto& encoded = request.images[image.digest()];
+        if (encoded == nullptr) encoded = images_[image.digest()];
+        if (encoded != nullptr) continue;
+        CO_ASSIGN_OR_RETURN(const std::string bytes, co_await run_.bulk().Run([&] {
+          return run_.files().Content(image.digest());
+        }));
+        encoded = std::make_shared<const std::string>(absl::Base64Escape(bytes));
+      }
+    }
+    images_ = request.images;
+    co_return OkStatus();
   }
 
   Task<Status> RecordPromptIfChanged(const ModelRequest& request) {
@@ -122,7 +150,8 @@ class Loop {
     v1::PromptChanged& prompt = *event.mutable_prompt_changed();
     prompt.set_system_prompt_digest(digest.text());
     for (const auto& tool : request.tools) prompt.add_tools(tool->spec().name);
-    if (prompt.SerializeAsString() == run_.conversation().last_prompt().SerializeAsString()) {
+    if (prompt.SerializeAsString() ==
+        Latest(v1::Event::kPromptChanged).prompt_changed().SerializeAsString()) {
       co_return OkStatus();
     }
     CO_RETURN_IF_ERROR(co_await run_.disk().Run(
@@ -130,32 +159,34 @@ class Loop {
     co_return co_await run_.Record(std::move(event));
   }
 
-  Task<Status> AnswerAll(const std::vector<v1::ToolCall>& calls, const ModelRequest& request) {
+  Task<Status> AnswerAll(const Tools& shown) {
+    for (const auto& middleware : chain_)
+      CO_RETURN_IF_ERROR(co_await middleware->BeforeToolCalls(run_, shown));
+    if (run_.is_waiting()) co_return OkStatus();
+
+    const std::vector<v1::ToolCall> calls = run_.conversation().UnansweredCalls();
     Status recorded;
-    const auto answer = [&](size_t i) -> Task<> {
-      if (i < kMaxCallsInReply) {
-        recorded.Update(co_await Answer(calls[i], request));
-      } else {
-        recorded.Update(
-            co_await run_.Record(ErrorEvent(calls[i], "a reply may make at most 64 calls")));
-      }
+    const auto answer = [&](const v1::ToolCall& call) -> Task<> {
+      recorded.Update(co_await Answer(call, shown));
     };
     std::vector<Task<>> tasks;
     tasks.reserve(calls.size());
-    for (size_t i = 0; i < calls.size(); ++i) tasks.push_back(answer(i));
+    for (const v1::ToolCall& call : calls) tasks.push_back(answer(call));
     co_await WhenAll(std::move(tasks));
     co_return recorded;
   }
 
-  // Records exactly one result for `call`, with its file changes. Fails only if it can record none.
-  Task<Status> Answer(const v1::ToolCall& call, const ModelRequest& request) {
+  // Records one result for `call`, with its file changes, unless it has to wait or is stopped.
+  // Fails only if it can record none.
+  Task<Status> Answer(const v1::ToolCall& call, const Tools& shown) {
     for (int attempt = 0;; ++attempt) {
-      const StatusOr<ToolOutput> output = co_await CallTool(0, call, request);
+      const StatusOr<ToolOutput> output = co_await CallTool(0, call, shown);
       if (!output.ok()) {
         // ClosingEvents answers a call that was stopped.
         if (run_.stop().stop_requested()) co_return OkStatus();
         co_return co_await run_.Record(ErrorEvent(call, MessageOf(output.status())));
       }
+      if (output->is_waiting) co_return OkStatus();
       const Status committed = co_await run_.Record(EventsOf(call, *output), output->writes);
       if (committed.ok() || output->writes.empty()) co_return committed;
       if (absl::IsAborted(committed) && output->retry_on_conflict &&
@@ -174,18 +205,15 @@ class Loop {
   }
 
   // Passes `call` through the middleware from `layer` inwards, and then to its tool.
-  Task<StatusOr<ToolOutput>> CallTool(size_t layer, const v1::ToolCall& call,
-                                      const ModelRequest& request) {
+  Task<StatusOr<ToolOutput>> CallTool(size_t layer, const v1::ToolCall& call, const Tools& shown) {
     if (layer < chain_.size()) {
-      const Middleware::NextToolCall next = [&] { return CallTool(layer + 1, call, request); };
+      const Middleware::NextToolCall next = [&] { return CallTool(layer + 1, call, shown); };
       co_return co_await chain_[layer]->AroundToolCall(run_, call, next);
     }
     if (run_.stop().stop_requested()) co_return Cancelled("the run was cancelled");
+    if (const Tool* tool = FindTool(shown, call.name())) co_return co_await tool->Call(run_, call);
     std::vector<std::string_view> names;
-    for (const auto& tool : request.tools) {
-      if (tool->spec().name == call.name()) co_return co_await tool->Call(run_, call);
-      names.push_back(tool->spec().name);
-    }
+    for (const auto& tool : shown) names.push_back(tool->spec().name);
     co_return NotFound("there is no tool {}; the tools are {}", Quote(call.name()),
                        fmt::join(names, ", "));
   }
@@ -193,6 +221,7 @@ class Loop {
   const Agent& agent_;
   Run& run_;
   std::vector<std::unique_ptr<Middleware>> chain_;
+  decltype(ModelRequest::images) images_;
 };
 
 }  // namespace
@@ -202,12 +231,25 @@ Task<Status> RunLoop(const Agent& agent, Run& run) {
   co_return co_await loop.Drive();
 }
 
-std::vector<v1::Event> ClosingEvents(const Conversation& conversation, const Status& outcome) {
+std::vector<v1::Event> UnfinishedResults(const Conversation& conversation, const Status& cause) {
   std::vector<v1::Event> events;
   for (const v1::ToolCall& call : conversation.UnansweredCalls()) {
     events.push_back(ErrorEvent(
-        call,
-        fmt::format("this call did not finish, and changed no file: {}", MessageOf(outcome))));
+        call, fmt::format("this call did not finish, and changed no file: {}. If it acts outside "
+                          "Deft, or through a subagent, it may already have done so",
+                          MessageOf(cause))));
+  }
+  return events;
+}
+
+std::vector<v1::Event> ClosingEvents(const History& history, const Status& outcome) {
+  std::vector<v1::Event> events;
+  // Backwards, so that the main agent's come last.
+  for (auto agent = history.conversations().rbegin(); agent != history.conversations().rend();
+       ++agent) {
+    for (v1::Event& result : UnfinishedResults(agent->second, outcome)) {
+      events.emplace_back(std::move(result)).set_parent_call_id(agent->first);
+    }
   }
   v1::RunFinished& finished = *events.emplace_back().mutable_run_finished();
   finished.set_state(outcome.ok()                 ? v1::RUN_STATE_COMPLETED
@@ -215,8 +257,8 @@ std::vector<v1::Event> ClosingEvents(const Conversation& conversation, const Sta
                                                   : v1::RUN_STATE_FAILED);
   finished.set_error_code(outcome.raw_code());
   finished.set_error_message(ToValidUtf8(MessageOf(outcome)));
-  finished.set_steps(conversation.steps());
-  *finished.mutable_usage() = conversation.usage();
+  finished.set_steps(history.spending().steps);
+  *finished.mutable_usage() = history.spending().usage;
   return events;
 }
 

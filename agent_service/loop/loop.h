@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,17 +12,19 @@ namespace deft::agent {
 struct Agent {
   std::string instructions;
   std::shared_ptr<const Model> model;
-  std::vector<std::shared_ptr<const Tool>> tools;
+  Tools tools;
   std::vector<MiddlewareFactory> middleware;
-  uint32_t max_steps = 0;
+  Layout layout;
 };
 
-// Calls the model, and the tools that it asks for, until it answers without asking. Records
-// everything but the end of the run.
+// Goes on from wherever the conversation is: calls the tools that the model has asked for, and the
+// model, until it answers without asking or the run is waiting. Records everything but that end.
 Task<Status> RunLoop(const Agent& agent, Run& run);
 
-// The events that end a run with `outcome`: an error result for each call that has none, so that
-// the thread can go on, and then RunFinished.
-std::vector<v1::Event> ClosingEvents(const Conversation& conversation, const Status& outcome);
+// An error result for each call that has none, so that the conversation can go on.
+std::vector<v1::Event> UnfinishedResults(const Conversation& conversation, const Status& cause);
+
+// The events that end a run with `outcome`: those results, for every agent, and then RunFinished.
+std::vector<v1::Event> ClosingEvents(const History& history, const Status& outcome);
 
 }  // namespace deft::agent

@@ -9,11 +9,12 @@
 
 namespace deft::agent {
 
-// One feature of an agent. Each run has instances of its own, used only on its strand.
+// One feature of an agent. Each run has instances of its own, used only on its strand. A run that
+// resumes has new ones, so whatever must outlast a pause belongs in an event.
 //
-// An agent lists its middleware outermost first. BeforeRun goes in that order, and AfterRun in
+// An agent lists its middleware outermost first. Every hook goes in that order, but AfterRun in
 // reverse. An Around hook continues inwards by awaiting `next`, or answers by itself by not doing
-// so. A failure of BeforeRun or AroundModelCall ends the run.
+// so. A failure of any hook but AroundToolCall ends the run.
 class Middleware {
  public:
   using NextModelCall = std::function<Task<StatusOr<v1::AssistantMessage>>()>;
@@ -23,12 +24,20 @@ class Middleware {
 
   virtual Task<Status> BeforeRun(Run& /*run*/) { co_return OkStatus(); }
 
-  // `request` starts afresh at each step. To keep the provider's cache warm, change it in the same
-  // way each time unless something has happened.
+  // Adds to the prompt and the tools, which start afresh at each step. To keep the provider's cache
+  // warm, add the same each time unless something has happened.
+  virtual void Compose(const Run& /*run*/, ModelRequest& /*request*/) {}
+
+  // `next` sends the conversation as it then is, and may be awaited again after a failure.
   virtual Task<StatusOr<v1::AssistantMessage>> AroundModelCall(Run& /*run*/,
-                                                               ModelRequest& /*request*/,
+                                                               const ModelRequest& /*request*/,
                                                                const NextModelCall& next) {
     return next();
+  }
+
+  // Before any of the unanswered calls runs. After Run::AwaitCaller, none of them does.
+  virtual Task<Status> BeforeToolCalls(Run& /*run*/, const Tools& /*shown*/) {
+    co_return OkStatus();
   }
 
   // The calls of one reply are in progress side by side.
@@ -37,7 +46,7 @@ class Middleware {
     return next();
   }
 
-  // Called if BeforeRun succeeded, before RunFinished is recorded.
+  // Called if BeforeRun succeeded, before RunFinished or RunPaused is recorded.
   virtual Task<> AfterRun(Run& /*run*/, const Status& /*outcome*/) { co_return; }
 };
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -21,9 +24,18 @@ struct ModelRequest {
   }
 
   std::string system_prompt;
+  // Where the part of the prompt that differs from user to user starts, if there is one.
+  size_t personal_from = std::string::npos;
   // Only these can be called by the reply.
-  std::vector<std::shared_ptr<const Tool>> tools;
+  Tools tools;
+  // The names that active skills have in `metadata.include_tools`.
+  std::set<std::string> unlocked;
+
+  // The loop fills these in last.
   std::vector<EventPtr> messages;
+  std::map<std::string, std::shared_ptr<const std::string>> images;  // In base64, by digest.
+  // The replies before this event were written with another prompt, other tools or other messages.
+  uint64_t unchanged_since = 0;
 };
 
 struct ModelObserver {
@@ -33,12 +45,20 @@ struct ModelObserver {
   std::function<Task<Status>(v1::ModelRetried)> on_retry;
 };
 
+// Records the retries of a request that is made for `run`. With `streams`, shows its text too.
+ModelObserver ObserverFor(Run& run, bool streams);
+
 // Thread-safe: one instance serves every run.
 class Model {
  public:
   virtual ~Model() = default;
 
-  // A whole reply, whose calls have distinct IDs. Part of a reply is never returned.
+  // The most that it takes as input.
+  virtual size_t context_tokens() const = 0;
+
+  // A whole reply, whose calls all have IDs. Part of a reply is never returned.
+  //
+  // OUT_OF_RANGE: the provider says that the request is too long.
   virtual Task<StatusOr<v1::AssistantMessage>> Complete(const ModelRequest& request,
                                                         const ModelObserver& observer,
                                                         std::stop_token stop) const = 0;

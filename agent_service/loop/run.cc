@@ -5,7 +5,6 @@
 
 #include <absl/time/clock.h>
 
-#include "agent_service/files/volume_mount.h"
 #include "common/base/proto.h"
 
 namespace deft::agent {
@@ -16,31 +15,47 @@ void Stamp(v1::Event& event, const std::string& run_id) {
 }
 
 Run::Run(const RunServices& services, Caller caller, std::string id, Lease lease,
-         std::stop_token stop)
-    : services_(services),
-      caller_(std::move(caller)),
-      id_(std::move(id)),
-      lease_(std::move(lease)),
-      stop_(std::move(stop)),
-      files_(caller_.tenant, store(), StandardMounts(thread(), store(), disk())) {}
+         std::stop_source stop)
+    : Run(std::make_shared<Shared>(Shared{services, std::move(caller), std::move(id),
+                                          std::move(lease), std::move(stop)}),
+          "") {}
+
+Run::Run(std::shared_ptr<Shared> shared, std::string parent_call_id)
+    : shared_(std::move(shared)),
+      parent_call_id_(std::move(parent_call_id)),
+      files_(caller().tenant, store()) {}
+
+void Run::OpenFiles(const Layout& layout) {
+  // A consolidation works on the memory of the agent whose conversations it reads.
+  const v1::RunStarted& started = history().started();
+  files_ = layout.Open(thread(),
+                       started.consolidates().empty() ? started.agent() : started.consolidates(),
+                       store(), bulk());
+}
 
 Task<Status> Run::LoadHistory() {
   return disk().Run([this]() -> Status {
     while (true) {
-      ASSIGN_OR_RETURN(std::vector<v1::Event> events, store().ReadEvents(thread(), last_sequence_));
+      ASSIGN_OR_RETURN(std::vector<v1::Event> events,
+                       store().ReadEvents(thread(), history().last_sequence()));
       if (events.empty()) return OkStatus();
-      for (v1::Event& event : events) Remember(std::make_shared<const v1::Event>(std::move(event)));
+      for (v1::Event& event : events)
+        history().Add(std::make_shared<const v1::Event>(std::move(event)));
     }
   });
 }
 
 Task<Status> Run::Record(std::vector<v1::Event> events, std::vector<FileWrite> writes) {
-  for (v1::Event& event : events) Stamp(event, id_);
-  CO_RETURN_IF_ERROR(co_await disk().Run([&] { return store().Append(lease_, events, writes); }));
+  for (v1::Event& event : events) {
+    Stamp(event, id());
+    if (!parent_call_id_.empty()) event.set_parent_call_id(parent_call_id_);
+  }
+  CO_RETURN_IF_ERROR(
+      co_await disk().Run([&] { return store().Append(shared_->lease, events, writes); }));
   for (v1::Event& event : events) {
     const EventPtr committed = std::make_shared<const v1::Event>(std::move(event));
-    Remember(committed);
-    services_.feed.Publish(thread(), committed);
+    history().Add(committed);
+    shared_->services.feed.Publish(thread(), committed);
   }
   co_return OkStatus();
 }
@@ -51,14 +66,30 @@ Task<Status> Run::Record(v1::Event event) {
   return Record(std::move(events));
 }
 
-void Run::StreamText(std::string_view text) const {
-  services_.feed.Publish(thread(), Delta{last_sequence_, std::string(text)});
+Task<Status> Run::Warn(v1::Diagnostic warning) {
+  v1::Event event;
+  *event.mutable_warning() = std::move(warning);
+  return Record(std::move(event));
 }
 
-void Run::Remember(const EventPtr& event) {
-  // Parallel tool calls can get back from the store out of order.
-  last_sequence_ = std::max(last_sequence_, event->sequence());
-  conversation_.Add(event);
+void Run::StreamText(std::string_view text) const {
+  if (!parent_call_id_.empty()) return;
+  shared_->services.feed.Publish(thread(), Delta{history().last_sequence(), std::string(text)});
+}
+
+void Run::AwaitCaller(v1::PendingCall call) {
+  call.set_parent_call_id(parent_call_id_);
+  shared_->pending_calls.push_back(std::move(call));
+}
+
+bool Run::is_waiting() const {
+  if (parent_call_id_.empty()) return !pending_calls().empty();
+  return std::ranges::count(pending_calls(), parent_call_id_, &v1::PendingCall::parent_call_id) > 0;
+}
+
+void Run::Abort(Status cause) {
+  if (!stop().stop_requested()) shared_->abort_cause = std::move(cause);
+  shared_->stop.request_stop();
 }
 
 }  // namespace deft::agent

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "agent_service/files/file_tree.h"
-#include "agent_service/loop/conversation.h"
+#include "agent_service/files/layout.h"
 #include "agent_service/loop/feed.h"
+#include "agent_service/loop/history.h"
 #include "agent_service/store/store.h"
 #include "common/async/workers.h"
 #include "common/auth/caller.h"
@@ -26,46 +27,78 @@ struct RunServices {
 // Gives `event` its run and its time.
 void Stamp(v1::Event& event, const std::string& run_id);
 
-// One run in progress, as the loop, the middleware and the tools see it. Used only on its strand.
+// One run in progress, as one agent's loop, middleware and tools see it. A subagent has a Run of
+// its own, with its own conversation and files; the rest it shares. Used only on the run's strand.
 class Run {
  public:
   Run(const RunServices& services, Caller caller, std::string id, Lease lease,
-      std::stop_token stop);
+      std::stop_source stop);
 
-  const std::string& id() const { return id_; }
-  const Caller& caller() const { return caller_; }
-  const ThreadKey& thread() const { return lease_.thread; }
-  const std::stop_token& stop() const { return stop_; }
+  // For the subagent of a `task` call.
+  Run ChildFor(const std::string& call_id) const { return {shared_, call_id}; }
+  const std::string& parent_call_id() const { return parent_call_id_; }
 
-  Store& store() const { return services_.store; }
-  Workers& disk() const { return services_.disk; }
-  Workers& bulk() const { return services_.bulk; }
+  const std::string& id() const { return shared_->id; }
+  const Caller& caller() const { return shared_->caller; }
+  const ThreadKey& thread() const { return shared_->lease.thread; }
+
+  Store& store() const { return shared_->services.store; }
+  Workers& disk() const { return shared_->services.disk; }
+  Workers& bulk() const { return shared_->services.bulk; }
+
+  // There are none until they are opened.
   FileTree& files() { return files_; }
+  void OpenFiles(const Layout& layout);
 
   // The thread so far. Call LoadHistory first.
-  const Conversation& conversation() const { return conversation_; }
+  History& history() const { return shared_->history; }
+  const Conversation& conversation() const { return history().conversations().at(parent_call_id_); }
   Task<Status> LoadHistory();
 
-  // Commits `events` and `writes` together. Only then does the conversation have them, or any
-  // watcher hear of them. Fails as Store::Append does.
+  // Commits `events` and `writes` together. Only then does the history have them, or any watcher
+  // hear of them. Fails as Store::Append does.
   Task<Status> Record(std::vector<v1::Event> events, std::vector<FileWrite> writes = {});
   Task<Status> Record(v1::Event event);
+  Task<Status> Warn(v1::Diagnostic warning);
 
-  // Shows watchers part of the reply in progress. Any thread may call it while the run waits for
+  // Shows watchers part of the main agent's reply. Any thread may call it while the run waits for
   // the model.
   void StreamText(std::string_view text) const;
 
- private:
-  void Remember(const EventPtr& event);
+  // Has the run pause for `call`, once everything else in progress has ended or is waiting too.
+  void AwaitCaller(v1::PendingCall call);
+  const std::vector<v1::PendingCall>& pending_calls() const { return shared_->pending_calls; }
 
-  RunServices services_;
-  Caller caller_;
-  std::string id_;
-  Lease lease_;
-  std::stop_token stop_;
+  // Whether this agent has such a call. For the main agent, its subagents' count too.
+  bool is_waiting() const;
+
+  // The run's steps, with those whose replies have yet to come. The budget keeps it.
+  uint32_t& steps_begun() { return shared_->steps_begun; }
+
+  std::stop_token stop() const { return shared_->stop.get_token(); }
+
+  // Stops the whole run, which then ends with `cause` and not as cancelled.
+  void Abort(Status cause);
+  const Status& abort_cause() const { return shared_->abort_cause; }
+
+ private:
+  struct Shared {
+    RunServices services;
+    Caller caller;
+    std::string id;
+    Lease lease;
+    std::stop_source stop;
+    Status abort_cause;
+    History history;
+    std::vector<v1::PendingCall> pending_calls;
+    uint32_t steps_begun = 0;
+  };
+
+  Run(std::shared_ptr<Shared> shared, std::string parent_call_id);
+
+  std::shared_ptr<Shared> shared_;
+  std::string parent_call_id_;
   FileTree files_;
-  Conversation conversation_;
-  uint64_t last_sequence_ = 0;
 };
 
 }  // namespace deft::agent

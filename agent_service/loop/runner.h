@@ -2,11 +2,13 @@
 
 #include <condition_variable>
 #include <map>
+#include <memory>
 #include <stop_token>
 #include <string>
 
 #include <absl/time/time.h>
 
+#include "agent_service/files/caller_files.h"
 #include "agent_service/loop/loop.h"
 #include "agent_service/loop/watch.h"
 #include "common/auth/caller.h"
@@ -16,37 +18,51 @@ namespace deft::agent {
 
 using Agents = std::map<std::string, Agent>;
 
-// The one place where a request's thread ID meets the caller's identity.
-//
-// INVALID_ARGUMENT: the ID is malformed.
-StatusOr<ThreadKey> ThreadOf(const Caller& caller, const std::string& thread_id);
-
-// Owns the runs in progress, which outlive the calls that start them. Thread-safe.
+// Owns the runs in progress, which outlive the calls that start them. A paused or queued run is
+// only in the store. Thread-safe.
 class Runner {
  public:
   Runner(const RunServices& services, Workers& tasks, Agents agents)
       : services_(services), tasks_(tasks), agents_(std::move(agents)) {}
 
-  // Ends the runs that the last process left in progress. Call it before serving.
+  // Ends the runs that the last process left in progress, and starts those that it left queued.
+  // Call it before serving.
   Task<Status> Recover();
 
-  // Starts a run, or finds the one that the request's ID started, and returns a watch of it. Fails
-  // as AgentService.Run describes.
-  Task<StatusOr<Watch>> Start(const Caller& caller, const v1::RunRequest& request);
+  // NOT_FOUND: there is no such agent.
+  StatusOr<const Agent*> Find(const std::string& name) const;
 
-  // Returns whether the thread had such a run. An empty `run_id` stands for any. May block.
+  // Each returns a watch of its run, and fails as its RPC describes.
+  Task<StatusOr<Watch>> Start(const Caller& caller, const v1::RunRequest& request);
+  Task<StatusOr<Watch>> Resume(const Caller& caller, const v1::ResumeRunRequest& request);
+
+  // As Start, for an order that Deft itself has made.
+  Task<StatusOr<Watch>> Submit(ThreadKey thread, RunOrder order, v1::IfBusy if_busy);
+
+  // Returns whether the thread had such a run. An empty `run_id` stands for the one in progress or
+  // paused. May block.
   StatusOr<bool> Cancel(const ThreadKey& thread, const std::string& run_id);
 
   // Refuses new runs, gives those in progress until `deadline`, and then stops them. Blocks until
-  // all have ended.
+  // all have ended or paused.
   void Drain(absl::Time deadline);
 
  private:
-  StatusOr<std::stop_token> Enter(const std::string& run_id);
-  void Leave(const std::string& run_id);
+  // Keeps a run among those in progress while it lives. A run is entered before it is stored, so
+  // that one which can be seen can be cancelled.
+  using Entry = std::shared_ptr<std::stop_source>;
+
+  StatusOr<Entry> Enter(const std::string& run_id);
+  bool RequestStop(const std::string& run_id);
   bool IsOutOfTime();
 
-  Task<> Drive(const Agent& agent, Run& run);
+  void Launch(const Caller& caller, const std::string& run_id, const Lease& lease, Entry entry,
+              RunOrder order = {});
+  Status StartQueued(const ThreadKey& thread);
+  Status ClosePaused(const ThreadKey& thread, const v1::Thread& now);
+
+  Task<> Drive(Run& run, const RunOrder& order);
+  Task<Status> Work(Run& run, const RunOrder& order);
   Task<> Finish(Run& run, const Status& outcome);
 
   const RunServices services_;
@@ -55,7 +71,7 @@ class Runner {
 
   Mutex mutex_;
   std::condition_variable_any run_ended_;
-  std::map<std::string, std::stop_source> running_ ABSL_GUARDED_BY(mutex_);  // By run ID.
+  std::multimap<std::string, std::stop_source> running_ ABSL_GUARDED_BY(mutex_);  // By run ID.
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
   bool out_of_time_ ABSL_GUARDED_BY(mutex_) = false;
 };

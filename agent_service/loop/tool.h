@@ -1,6 +1,9 @@
 #pragma once
 
+#include <memory>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "agent_service/loop/run.h"
@@ -9,12 +12,21 @@
 
 namespace deft::agent {
 
-// How a tool is shown to the model.
 struct ToolSpec {
+  // What the model is shown.
   std::string name;
   std::string description;
   std::string parameters;  // A JSON Schema.
+
+  // "mcp:SERVER/TOOL", "caller:TOOL", or empty for a built-in tool.
+  std::string origin;
 };
+
+// Whether every provider takes `name` as that of a tool, or as a call's ID.
+bool IsPlainName(std::string_view name);
+
+// `id` if it is a plain name, and otherwise one that stands for it alone.
+std::string PlainNameFor(std::string_view id);
 
 // What a call comes to. Nothing has happened until the loop commits it, whole.
 struct ToolOutput {
@@ -23,17 +35,31 @@ struct ToolOutput {
   std::vector<v1::Event> events;  // Recorded after the result.
   // If another writer got to a file first, call again, in place of reporting the conflict.
   bool retry_on_conflict = false;
+  // There is no result yet, because of Run::AwaitCaller. It is called again when the run resumes.
+  bool is_waiting = false;
 };
 
-// Thread-safe: one instance serves every run.
+ToolOutput TextOutput(std::string text, std::vector<FileWrite> writes = {});
+
+// Thread-safe.
 class Tool {
  public:
   virtual ~Tool() = default;
 
   virtual const ToolSpec& spec() const = 0;
 
+  // What the agent's permissions want approved before `call`, and has not been. Changes nothing.
+  virtual Task<std::set<std::string>> Needs(Run& /*run*/, const v1::ToolCall& /*call*/) const {
+    co_return std::set<std::string>();
+  }
+
   // A failure is the model's to see, and does not end the run.
   virtual Task<StatusOr<ToolOutput>> Call(Run& run, const v1::ToolCall& call) const = 0;
 };
+
+using Tools = std::vector<std::shared_ptr<const Tool>>;
+
+// Null if there is none of that name.
+const Tool* FindTool(const Tools& tools, std::string_view name);
 
 }  // namespace deft::agent

@@ -29,13 +29,15 @@ class Follower {
   }
 
   Task<Status> Handle(const Update& update) {
-    if (const auto* failure = std::get_if<Status>(&update)) co_return *failure;
+    if (const auto* lost = std::get_if<NoEnd>(&update)) {
+      co_return lost->run_id.empty() || lost->run_id == watch_.run_id ? lost->cause : OkStatus();
+    }
     if (const auto* event = std::get_if<EventPtr>(&update)) {
       if ((*event)->sequence() <= watch_.cursor) co_return OkStatus();
       if ((*event)->sequence() == watch_.cursor + 1) co_return co_await Send(**event);
     }
     if (const auto* delta = std::get_if<Delta>(&update)) {
-      if (delta->after_sequence != watch_.cursor) co_return OkStatus();
+      if (delta->after_sequence != watch_.cursor || is_passing_over_) co_return OkStatus();
       v1::WatchThreadResponse response;
       response.mutable_delta()->set_text(delta->text);
       co_return co_await send_(std::move(response)) ? OkStatus() : ClientGone();
@@ -58,7 +60,12 @@ class Follower {
 
   Task<Status> Send(const v1::Event& event) {
     watch_.cursor = event.sequence();
-    run_finished_ = event.has_run_finished() && event.run_id() == watch_.run_id;
+    const bool is_its_run = event.run_id() == watch_.run_id;
+    run_finished_ =
+        is_its_run && (event.has_run_finished() ||
+                       (event.has_run_paused() && event.sequence() >= watch_.last_sequence));
+    is_passing_over_ = watch_.only_this_run && !is_its_run;
+    if (is_passing_over_) co_return OkStatus();
     v1::WatchThreadResponse response;
     *response.mutable_event() = event;
     co_return co_await send_(std::move(response)) ? OkStatus() : ClientGone();
@@ -68,6 +75,7 @@ class Follower {
   Watch watch_;
   const WatchSink& send_;
   bool run_finished_ = false;
+  bool is_passing_over_ = watch_.is_queued;
 };
 
 }  // namespace
@@ -82,7 +90,8 @@ Task<StatusOr<Watch>> WatchThread(const RunServices& services, ThreadKey thread,
     co_return InvalidArgument("after_sequence is {}, and the thread's last event is {}", after,
                               now.last_sequence());
   }
-  co_return Watch{std::move(thread), subscription, after, now.active_run_id(), now.last_sequence()};
+  co_return Watch{std::move(thread), subscription, after,
+                  now.paused_sequence() > 0 ? "" : now.active_run_id(), now.last_sequence()};
 }
 
 Task<Status> Follow(const RunServices& services, Watch watch, const WatchSink& send,

@@ -16,10 +16,12 @@ struct Watch {
   ThreadKey thread;
   std::shared_ptr<Subscription> subscription;
   uint64_t cursor = 0;  // The last event sent.
-  // The stream ends with this run's RunFinished; or, if it is empty, with the event
-  // `last_sequence`.
+  // The stream ends when this run finishes, or pauses at or after `last_sequence`. If it is empty,
+  // the stream ends with the event `last_sequence`.
   std::string run_id;
   uint64_t last_sequence = 0;
+  bool only_this_run = false;  // Pass over the runs that come before it.
+  bool is_queued = false;
 };
 
 // Returns false once the client has gone.

@@ -27,12 +27,6 @@ RetryPolicy RetryPolicy::Of(const v1::ModelConfig& config) {
           .max_delay = DurationOr(config.max_retry_delay(), absl::Seconds(60))};
 }
 
-StatusCode CodeOfHttpError(int64_t http_status) {
-  const bool may_pass =
-      http_status == 408 || http_status == 409 || http_status == 429 || http_status >= 500;
-  return may_pass ? StatusCode::kUnavailable : StatusCode::kFailedPrecondition;
-}
-
 Task<StatusOr<v1::AssistantMessage>> WithRetries(const RetryPolicy& policy,
                                                  const std::function<Task<Attempt>()>& attempt,
                                                  const ModelObserver& observer,

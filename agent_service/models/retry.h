@@ -27,11 +27,6 @@ struct Attempt {
   std::optional<absl::Duration> retry_after;
 };
 
-// What an HTTP error means for a request. Those that may pass (408, 409, 429 and 5xx) are
-// UNAVAILABLE. The rest are the configuration's or the request's fault, and never the caller's
-// credential's, so they are FAILED_PRECONDITION.
-StatusCode CodeOfHttpError(int64_t http_status);
-
 Task<StatusOr<v1::AssistantMessage>> WithRetries(const RetryPolicy& policy,
                                                  const std::function<Task<Attempt>()>& attempt,
                                                  const ModelObserver& observer,

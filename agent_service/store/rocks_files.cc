@@ -5,6 +5,9 @@
 #include <string>
 #include <utility>
 
+#include <absl/time/clock.h>
+
+#include "common/base/proto.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
 #include "deft/storage/v1/records.pb.h"
@@ -15,7 +18,17 @@ namespace {
 using storage::v1::VolumeRecord;
 
 std::string VolumePrefix(std::string_view table, const VolumeKey& volume) {
-  return Key({volume.tenant, table, volume.user, volume.thread, volume.mount});
+  const std::string& owner = volume.user.empty() ? volume.agent : volume.thread;
+  return Key({volume.tenant, table, volume.user, owner, volume.mount});
+}
+
+std::string VersionsPrefix(const VolumeKey& volume, std::string_view path) {
+  return VolumePrefix("version", volume) + Key({path});
+}
+
+// Inverted, so that the newest sorts first.
+std::string VersionKey(const VolumeKey& volume, std::string_view path, uint64_t version) {
+  return VersionsPrefix(volume, path) + Key({SortableNumber(~version)});
 }
 
 // A file's folder and name are separate parts, so that a folder's own entries lie together.
@@ -34,8 +47,8 @@ Status Conflict(const VolumeKey& volume, std::string_view path) {
 // One transaction's changes to one volume.
 class VolumeWriter {
  public:
-  VolumeWriter(Transaction& transaction, const VolumeKey& volume)
-      : transaction_(transaction), volume_(volume) {}
+  VolumeWriter(Transaction& transaction, const VolumeKey& volume, const Author& author)
+      : transaction_(transaction), volume_(volume), author_(author) {}
 
   // Returns the new revision.
   StatusOr<uint64_t> Write(const std::vector<const FileWrite*>& writes) {
@@ -64,6 +77,10 @@ class VolumeWriter {
       return Conflict(volume_, entry.path());
     }
 
+    entry.set_version(totals_.revision());
+    if (write.change.deleted() ? IsRegular(*current) : IsRegular(entry)) {
+      RETURN_IF_ERROR(KeepVersion(entry, write.change.deleted()));
+    }
     if (current) {
       totals_.set_entries(totals_.entries() - 1);
       totals_.set_bytes(totals_.bytes() - current->size());
@@ -73,8 +90,19 @@ class VolumeWriter {
     totals_.set_entries(totals_.entries() + 1);
     totals_.set_bytes(totals_.bytes() + entry.size());
     if (const auto parent = ParentOf(entry.path()); !parent.empty()) parents_.emplace(parent);
-    entry.set_version(totals_.revision());
     return transaction_.Put(FileKey(volume_, entry.path()), entry.SerializeAsString());
+  }
+
+  Status KeepVersion(const v1::FileEntry& entry, bool deleted) {
+    if (!volume_.is_lasting()) return OkStatus();
+    v1::FileVersion version;
+    *version.mutable_change()->mutable_entry() = entry;
+    version.mutable_change()->set_deleted(deleted);
+    *version.mutable_time() = ToProto(absl::Now());
+    version.set_user(author_.user);
+    version.set_run_id(author_.run_id);
+    return transaction_.Put(VersionKey(volume_, entry.path(), entry.version()),
+                            version.SerializeAsString());
   }
 
   // Versions alone miss one writer removing a folder while another writes into it.
@@ -92,6 +120,7 @@ class VolumeWriter {
 
   Transaction& transaction_;
   const VolumeKey& volume_;
+  const Author& author_;
   VolumeRecord totals_;
   std::set<std::string> parents_;
   std::set<std::string> former_folders_;
@@ -123,16 +152,52 @@ StatusOr<std::vector<v1::FileEntry>> ListFiles(const DatabaseReader& reader,
   return entries;
 }
 
-StatusOr<uint64_t> WriteFiles(Transaction& transaction, const std::vector<FileWrite>& writes) {
+StatusOr<uint64_t> WriteFiles(Transaction& transaction, const std::vector<FileWrite>& writes,
+                              const Author& author) {
   // The map also gives every transaction the same order of locks.
   std::map<VolumeKey, std::vector<const FileWrite*>> by_volume;
   for (const FileWrite& write : writes) by_volume[write.volume].push_back(&write);
   uint64_t version = 0;
   for (const auto& [volume, its_writes] : by_volume) {
-    ASSIGN_OR_RETURN(const uint64_t revision, VolumeWriter(transaction, volume).Write(its_writes));
+    ASSIGN_OR_RETURN(const uint64_t revision,
+                     VolumeWriter(transaction, volume, author).Write(its_writes));
     if (volume == writes.back().volume) version = revision;
   }
   return version;
+}
+
+StatusOr<std::vector<v1::FileVersion>> ListFileVersions(const DatabaseReader& reader,
+                                                        const VolumeKey& volume,
+                                                        std::string_view path, uint64_t at_most,
+                                                        size_t limit) {
+  std::vector<v1::FileVersion> versions;
+  const auto collect = [&](std::string_view, std::string_view value) -> StatusOr<bool> {
+    ASSIGN_OR_RETURN(versions.emplace_back(), DecodeRecord<v1::FileVersion>(value));
+    return versions.size() < limit;
+  };
+  // Without its last byte, a key sorts just before itself.
+  std::string after = VersionKey(volume, path, at_most);
+  after.pop_back();
+  RETURN_IF_ERROR(reader.Scan(VersionsPrefix(volume, path), after, collect));
+  return versions;
+}
+
+StatusOr<bool> PurgeFileVersions(Transaction& transaction, const VolumeKey& volume,
+                                 std::string_view path) {
+  RETURN_IF_ERROR(transaction.Lock(VolumePrefix("volume", volume)));
+  ASSIGN_OR_RETURN(const size_t own, transaction.DeleteAll(VersionsPrefix(volume, path)));
+  ASSIGN_OR_RETURN(const size_t below, transaction.DeleteAll(fmt::format(
+                                           "{}{}/", VolumePrefix("version", volume), path)));
+  return own + below > 0;
+}
+
+Status DeleteVolumesOf(Transaction& transaction, const ThreadKey& thread) {
+  // A volume's record is its lock, so deleting the records first shuts out their writers.
+  for (const std::string_view table : {"volume", "file"}) {
+    RETURN_IF_ERROR(
+        transaction.DeleteAll(Key({thread.tenant, table, thread.user, thread.id})).status());
+  }
+  return OkStatus();
 }
 
 }  // namespace deft::agent::rocks

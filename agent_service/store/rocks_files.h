@@ -17,6 +17,17 @@ StatusOr<std::vector<v1::FileEntry>> ListFiles(const DatabaseReader& reader,
                                                const VolumeKey& volume, std::string_view folder,
                                                bool recursive);
 
-StatusOr<uint64_t> WriteFiles(Transaction& transaction, const std::vector<FileWrite>& writes);
+StatusOr<uint64_t> WriteFiles(Transaction& transaction, const std::vector<FileWrite>& writes,
+                              const Author& author);
+
+StatusOr<std::vector<v1::FileVersion>> ListFileVersions(const DatabaseReader& reader,
+                                                        const VolumeKey& volume,
+                                                        std::string_view path, uint64_t at_most,
+                                                        size_t limit);
+
+StatusOr<bool> PurgeFileVersions(Transaction& transaction, const VolumeKey& volume,
+                                 std::string_view path);
+
+Status DeleteVolumesOf(Transaction& transaction, const ThreadKey& thread);
 
 }  // namespace deft::agent::rocks

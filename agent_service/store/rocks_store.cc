@@ -3,93 +3,43 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/time/clock.h>
-
 #include "agent_service/store/rocks_files.h"
+#include "agent_service/store/rocks_threads.h"
 #include "common/base/limits.h"
-#include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/storage/database.h"
-#include "deft/storage/v1/records.pb.h"
 
 namespace deft::agent {
 namespace {
 
+using rocks::LockedThread;
 using storage::v1::IndexPositionRecord;
 using storage::v1::RequestRecord;
 using storage::v1::ThreadRecord;
 
-// Format 1. A transaction locks a request, then a thread, then volumes.
-//   tenant, "thread", user, id                             ThreadRecord
-//   tenant, "event", user, id, sequence                    v1::Event
-//   tenant, "request", user, request ID                    RequestRecord
-//   tenant, "volume", user, thread, mount                  VolumeRecord
-//   tenant, "file", user, thread, mount, folder, name      v1::FileEntry
-//   tenant, "blob", digest                                 the bytes
-//   tenant, "index", namespace                             IndexPositionRecord
-//   "", "running", tenant, user, id                        nothing: the thread has a run in
-//   progress
+// Format 1. A transaction locks a request, then a thread, then volumes, then unread ranges. A
+// volume is named by a user, a thread or an agent, and a mount; what its scope lacks is empty.
+//   tenant, "thread", user, id                     ThreadRecord
+//   tenant, "event", user, id, sequence            v1::Event
+//   tenant, "queued", user, id, run ID             RunOrder
+//   tenant, "agent", user, id, agent               nothing: that agent has run in the thread
+//   tenant, "request", user, request ID            RequestRecord
+//   tenant, "volume", volume                       VolumeRecord
+//   tenant, "file", volume, folder, name           v1::FileEntry
+//   tenant, "version", volume, path, ~version      v1::FileVersion
+//   tenant, "blob", digest                         the bytes
+//   tenant, "index", namespace                     IndexPositionRecord
+//   "", "running", tenant, user, id                nothing: the thread has work, and is not paused
+//   "", "unread", agent, tenant, user, id          v1::ThreadRange
 constexpr int kFormat = 1;
-
-std::string RecordKey(const ThreadKey& key) {
-  return Key({key.tenant, "thread", key.user, key.id});
-}
-std::string EventsPrefix(const ThreadKey& key) {
-  return Key({key.tenant, "event", key.user, key.id});
-}
-std::string EventKey(const ThreadKey& key, uint64_t sequence) {
-  return EventsPrefix(key) + Key({SortableNumber(sequence)});
-}
-std::string RunningPrefix() { return Key({"", "running"}); }
-std::string RunningKey(const ThreadKey& key) {
-  return RunningPrefix() + Key({key.tenant, key.user, key.id});
-}
-
-// Locks a thread and reads its record, or makes up a new one.
-StatusOr<ThreadRecord> LockThread(Transaction& transaction, const ThreadKey& key) {
-  RETURN_IF_ERROR(transaction.Lock(RecordKey(key)));
-  ASSIGN_OR_RETURN(auto stored, transaction.GetRecord<ThreadRecord>(RecordKey(key)));
-  if (stored) return *std::move(stored);
-  ThreadRecord record;
-  v1::Thread& thread = *record.mutable_thread();
-  thread.set_id(key.id);
-  *thread.mutable_create_time() = *thread.mutable_update_time() = ToProto(absl::Now());
-  return record;
-}
-
-// Appends to a locked thread, and writes its record.
-Status AppendLocked(Transaction& transaction, const ThreadKey& key, ThreadRecord& record,
-                    std::vector<v1::Event>& events) {
-  v1::Thread& thread = *record.mutable_thread();
-  for (v1::Event& event : events) {
-    thread.set_last_sequence(thread.last_sequence() + 1);
-    *thread.mutable_update_time() = event.time();
-    event.set_sequence(thread.last_sequence());
-    RETURN_IF_ERROR(transaction.Put(EventKey(key, event.sequence()), event.SerializeAsString()));
-    if (event.has_run_started()) {
-      thread.set_active_run_id(event.run_id());
-      record.set_run_start_sequence(event.sequence());
-      RETURN_IF_ERROR(transaction.Put(RunningKey(key), ""));
-    } else if (event.has_run_finished()) {
-      thread.clear_active_run_id();
-      RETURN_IF_ERROR(transaction.Delete(RunningKey(key)));
-    }
-  }
-  return transaction.Put(RecordKey(key), record.SerializeAsString());
-}
-
-// Raises the fence of a locked thread, which the caller then writes.
-Lease Take(const ThreadKey& key, ThreadRecord& record) {
-  record.set_fence(record.fence() + 1);
-  return {key, record.fence()};
-}
 
 class RocksStore final : public Store {
  public:
   explicit RocksStore(std::unique_ptr<Database> database) : database_(std::move(database)) {}
 
   StatusOr<v1::Thread> GetThread(const ThreadKey& key) override {
-    ASSIGN_OR_RETURN(const auto record, database_->GetRecord<ThreadRecord>(RecordKey(key)));
+    ASSIGN_OR_RETURN(const auto record,
+                     database_->GetRecord<ThreadRecord>(rocks::ThreadRecordKey(key)));
     if (!record) return NotFound("there is no thread {}", Quote(key.id));
     return record->thread();
   }
@@ -101,53 +51,57 @@ class RocksStore final : public Store {
       threads.push_back(record.thread());
       return threads.size() < limit;
     };
-    RETURN_IF_ERROR(
-        database_->Scan(Key({after.tenant, "thread", after.user}), RecordKey(after), collect));
+    RETURN_IF_ERROR(database_->Scan(Key({after.tenant, "thread", after.user}),
+                                    rocks::ThreadRecordKey(after), collect));
     return threads;
   }
 
   Status CreateThread(const ThreadKey& key) override {
     if (GetThread(key).ok()) return OkStatus();
     return database_->Commit([&](Transaction& transaction) -> Status {
-      ASSIGN_OR_RETURN(const ThreadRecord record, LockThread(transaction, key));
-      return transaction.Put(RecordKey(key), record.SerializeAsString());
+      ASSIGN_OR_RETURN(LockedThread thread, LockedThread::Lock(transaction, key));
+      return thread.Save();
     });
   }
 
-  StatusOr<BegunRun> BeginRun(const ThreadKey& key, const std::optional<RunRequestId>& request,
-                              std::vector<v1::Event>& events) override {
-    CHECK(!events.empty() && events.front().has_run_started());
-    BegunRun run{.thread = key, .run_id = events.front().run_id()};
-    const std::string request_key =
-        request ? Key({key.tenant, "request", key.user, request->id}) : "";
+  Status DeleteThread(const ThreadKey& key) override {
+    RETURN_IF_ERROR(GetThread(key).status());
+    return Change(key, [&](Transaction& transaction, LockedThread& thread) -> Status {
+      if (thread.is_running()) {
+        return FailedPrecondition("the thread {} has a run in progress: cancel it first",
+                                  Quote(key.id));
+      }
+      RETURN_IF_ERROR(rocks::DeleteVolumesOf(transaction, key));
+      return thread.Delete();
+    });
+  }
+
+  StatusOr<BegunRun> BeginRun(const ThreadKey& key, RunOrder& order, v1::IfBusy if_busy) override {
+    CHECK(!order.opening().empty() && order.opening(0).has_run_started());
+    BegunRun run{.thread = key, .run_id = order.opening(0).run_id()};
+    const std::string request_key = rocks::RequestKey(key, order.request_id());
     RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) -> Status {
-      if (request) {
+      if (!order.request_id().empty()) {
         RETURN_IF_ERROR(transaction.Lock(request_key));
         ASSIGN_OR_RETURN(const auto earlier, transaction.GetRecord<RequestRecord>(request_key));
-        if (earlier && earlier->request_digest() != request->request_digest.text()) {
-          return InvalidArgument("the request ID {} was used for another request",
-                                 Quote(request->id));
-        }
-        if (earlier) {
-          run = {{key.tenant, key.user, earlier->thread_id()},
-                 earlier->run_id(),
-                 earlier->run_start_sequence()};
-          return OkStatus();
-        }
+        if (earlier) return MoveInto(run, EarlierRun(key, *earlier, order));
       }
 
-      ASSIGN_OR_RETURN(ThreadRecord record, LockThread(transaction, key));
-      if (const std::string& active = record.thread().active_run_id(); !active.empty()) {
-        return FailedPrecondition("the thread {} is busy with {}: wait for it, or cancel it",
-                                  Quote(key.id), active);
+      ASSIGN_OR_RETURN(LockedThread thread, LockedThread::Lock(transaction, key));
+      run.first_sequence = thread.now().last_sequence() + 1;
+      run.is_queued =
+          !thread.now().active_run_id().empty() || !thread.now().queued_run_ids().empty();
+      if (run.is_queued) {
+        RETURN_IF_ERROR(thread.Enqueue(order, if_busy));
+        if (if_busy == v1::IF_BUSY_INTERRUPT) run.ahead = thread.now().active_run_id();
+      } else {
+        ASSIGN_OR_RETURN(run.lease, thread.Begin(order));
       }
-      run.lease = Take(key, record);
-      RETURN_IF_ERROR(AppendLocked(transaction, key, record, events));
-      run.first_sequence = record.run_start_sequence();
-      if (!request) return OkStatus();
+      run.last_sequence = thread.now().last_sequence();
+      if (order.request_id().empty()) return OkStatus();
 
       RequestRecord begun;
-      begun.set_request_digest(request->request_digest.text());
+      begun.set_request_digest(order.request_digest());
       begun.set_thread_id(key.id);
       begun.set_run_id(run.run_id);
       begun.set_run_start_sequence(run.first_sequence);
@@ -156,16 +110,65 @@ class RocksStore final : public Store {
     return run;
   }
 
+  StatusOr<std::optional<Lease>> BeginQueuedRun(const ThreadKey& key, const std::string& run_id,
+                                                RunOrder& order) override {
+    std::optional<Lease> lease;
+    RETURN_IF_ERROR(Change(key, [&](Transaction&, LockedThread& thread) -> Status {
+      const auto& queue = thread.now().queued_run_ids();
+      if (!thread.now().active_run_id().empty() || queue.empty() || queue[0] != run_id)
+        return OkStatus();
+      ASSIGN_OR_RETURN(order, thread.Dequeue(run_id));
+      ASSIGN_OR_RETURN(lease, thread.Begin(order));
+      return OkStatus();
+    }));
+    return lease;
+  }
+
+  StatusOr<bool> DropQueuedRun(const ThreadKey& key, const std::string& run_id) override {
+    bool dropped = false;
+    RETURN_IF_ERROR(Change(key, [&](Transaction& transaction, LockedThread& thread) -> Status {
+      dropped = std::ranges::count(thread.now().queued_run_ids(), run_id) > 0;
+      if (!dropped) return OkStatus();
+      ASSIGN_OR_RETURN(const RunOrder order, thread.Dequeue(run_id));
+      if (!order.request_id().empty())
+        RETURN_IF_ERROR(transaction.Delete(rocks::RequestKey(key, order.request_id())));
+      return thread.Save();
+    }));
+    return dropped;
+  }
+
+  StatusOr<Lease> ResumeRun(const ThreadKey& key, uint64_t paused_sequence,
+                            std::vector<v1::Event>& events) override {
+    Lease lease;
+    RETURN_IF_ERROR(Change(key, [&](Transaction&, LockedThread& thread) -> Status {
+      if (paused_sequence == 0 || thread.now().paused_sequence() != paused_sequence) {
+        return FailedPrecondition("the thread {} is no longer paused at event {}", Quote(key.id),
+                                  paused_sequence);
+      }
+      lease = thread.Take();
+      for (v1::Event& event : events) RETURN_IF_ERROR(thread.Append(event));
+      return thread.Save();
+    }));
+    return lease;
+  }
+
   Status Append(const Lease& lease, std::vector<v1::Event>& events,
                 const std::vector<FileWrite>& writes) override {
-    return database_->Commit([&](Transaction& transaction) -> Status {
-      ASSIGN_OR_RETURN(ThreadRecord record, LockThread(transaction, lease.thread));
-      if (record.fence() != lease.fence || record.thread().active_run_id().empty()) {
+    return Change(lease.thread, [&](Transaction& transaction, LockedThread& thread) -> Status {
+      if (!thread.IsHeldBy(lease)) {
         return FailedPrecondition("this run no longer holds the thread {}", Quote(lease.thread.id));
       }
-      RETURN_IF_ERROR(rocks::WriteFiles(transaction, writes).status());
-      return AppendLocked(transaction, lease.thread, record, events);
+      const Author author{lease.thread.user, thread.now().active_run_id()};
+      RETURN_IF_ERROR(rocks::WriteFiles(transaction, writes, author).status());
+      for (v1::Event& event : events) RETURN_IF_ERROR(thread.Append(event));
+      return thread.Save();
     });
+  }
+
+  StatusOr<v1::Event> GetEvent(const ThreadKey& key, uint64_t sequence) override {
+    ASSIGN_OR_RETURN(auto event, database_->GetRecord<v1::Event>(rocks::EventKey(key, sequence)));
+    if (!event) return DataLoss("the thread {} has no event {}", Quote(key.id), sequence);
+    return *std::move(event);
   }
 
   StatusOr<std::vector<v1::Event>> ReadEvents(const ThreadKey& key, uint64_t after) override {
@@ -176,27 +179,27 @@ class RocksStore final : public Store {
       bytes += value.size();
       return bytes < kMiB;
     };
-    RETURN_IF_ERROR(database_->Scan(EventsPrefix(key), EventKey(key, after), collect));
+    RETURN_IF_ERROR(
+        database_->Scan(rocks::EventsPrefix(key), rocks::EventKey(key, after), collect));
     return events;
   }
 
   StatusOr<std::vector<BegunRun>> TakeOverRuns() override {
     std::vector<BegunRun> runs;
-    const auto take = [&](std::string_view running, std::string_view) -> StatusOr<bool> {
-      const auto parts = Split(running.substr(RunningPrefix().size()), '\0');
-      const ThreadKey key{std::string(parts.at(0)), std::string(parts.at(1)),
-                          std::string(parts.at(2))};
-      RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) -> Status {
-        ASSIGN_OR_RETURN(ThreadRecord record, LockThread(transaction, key));
-        if (record.thread().active_run_id().empty()) return OkStatus();
-        runs.push_back(
-            {key, record.thread().active_run_id(), record.run_start_sequence(), Take(key, record)});
-        return transaction.Put(RecordKey(key), record.SerializeAsString());
+    ASSIGN_OR_RETURN(const std::vector<ThreadKey> keys, rocks::ListRunning(*database_));
+    for (const ThreadKey& key : keys) {
+      RETURN_IF_ERROR(Change(key, [&](Transaction&, LockedThread& thread) {
+        BegunRun& run = runs.emplace_back(BegunRun{key, thread.now().active_run_id()});
+        if (thread.is_running()) run.lease = thread.Take();
+        return thread.Save();
       }));
-      return true;
-    };
-    RETURN_IF_ERROR(database_->Scan(RunningPrefix(), "", take));
+    }
     return runs;
+  }
+
+  StatusOr<std::vector<UnreadRange>> ListUnread(std::string_view agent, const ThreadKey& after,
+                                                size_t limit) override {
+    return rocks::ListUnread(*database_, agent, after, limit);
   }
 
   Status PutBlob(std::string_view tenant, const Digest& digest, std::string_view content) override {
@@ -225,12 +228,27 @@ class RocksStore final : public Store {
     return entries;
   }
 
-  StatusOr<uint64_t> WriteFiles(const std::vector<FileWrite>& writes) override {
+  StatusOr<uint64_t> WriteFiles(const std::vector<FileWrite>& writes,
+                                const Author& author) override {
     uint64_t version = 0;
     RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) {
-      return MoveInto(version, rocks::WriteFiles(transaction, writes));
+      return MoveInto(version, rocks::WriteFiles(transaction, writes, author));
     }));
     return version;
+  }
+
+  StatusOr<std::vector<v1::FileVersion>> ListFileVersions(const VolumeKey& volume,
+                                                          std::string_view path, uint64_t at_most,
+                                                          size_t limit) override {
+    return rocks::ListFileVersions(*database_, volume, path, at_most, limit);
+  }
+
+  StatusOr<bool> PurgeFileVersions(const VolumeKey& volume, std::string_view path) override {
+    bool had_any = false;
+    RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) {
+      return MoveInto(had_any, rocks::PurgeFileVersions(transaction, volume, path));
+    }));
+    return had_any;
   }
 
   StatusOr<IndexPosition> RaiseIndexPosition(std::string_view tenant,
@@ -250,6 +268,29 @@ class RocksStore final : public Store {
   }
 
  private:
+  Status Change(const ThreadKey& key,
+                const std::function<Status(Transaction&, LockedThread&)>& change) {
+    return database_->Commit([&](Transaction& transaction) -> Status {
+      ASSIGN_OR_RETURN(LockedThread thread, LockedThread::Lock(transaction, key));
+      return change(transaction, thread);
+    });
+  }
+
+  StatusOr<BegunRun> EarlierRun(ThreadKey key, const RequestRecord& earlier,
+                                const RunOrder& order) {
+    if (earlier.request_digest() != order.request_digest()) {
+      return InvalidArgument("the request ID {} was used for another request",
+                             Quote(order.request_id()));
+    }
+    key.id = earlier.thread_id();
+    ASSIGN_OR_RETURN(const v1::Thread thread, GetThread(key));
+    return BegunRun{.thread = std::move(key),
+                    .run_id = earlier.run_id(),
+                    .first_sequence = earlier.run_start_sequence(),
+                    .last_sequence = thread.last_sequence(),
+                    .is_queued = std::ranges::count(thread.queued_run_ids(), earlier.run_id()) > 0};
+  }
+
   std::unique_ptr<Database> database_;
 };
 

@@ -10,6 +10,7 @@
 #include "common/attest/index.h"
 #include "common/base/status.h"
 #include "common/crypto/digest.h"
+#include "deft/storage/v1/records.pb.h"
 #include "deft/v1/agent.pb.h"
 
 namespace deft::agent {
@@ -33,10 +34,14 @@ struct Lease {
 struct VolumeKey {
   friend auto operator<=>(const VolumeKey&, const VolumeKey&) = default;
 
+  // Whether it outlasts any one thread. Such a volume keeps its files' earlier versions.
+  bool is_lasting() const { return thread.empty(); }
+
   std::string tenant;
   std::string user;
   std::string thread;
   std::string mount;  // Its path, such as "/workspace".
+  std::string agent;  // Only for the agent scope.
 };
 
 // A compare-and-swap of one path. A regular file's blob must have been put first.
@@ -46,17 +51,30 @@ struct FileWrite {
   uint64_t expected_version = 0;  // 0: the path must be absent.
 };
 
-struct RunRequestId {
-  std::string id;
-  Digest request_digest;
+// Who a file's new version is credited to.
+struct Author {
+  std::string user;
+  std::string run_id;
 };
+
+using RunOrder = storage::v1::RunOrder;
 
 struct BegunRun {
   ThreadKey thread;
   std::string run_id;
-  uint64_t first_sequence = 0;
-  // Absent if the request ID had already begun this run.
+  uint64_t first_sequence = 0;  // None of its events comes before this one.
+  uint64_t last_sequence = 0;   // The thread's, at that moment.
+  // Absent if the run is queued, or if its request ID had already begun it.
   std::optional<Lease> lease;
+  bool is_queued = false;
+  // The run that this one is to interrupt.
+  std::string ahead;
+};
+
+// Finished runs of one thread that no consolidation has read.
+struct UnreadRange {
+  ThreadKey thread;
+  v1::ThreadRange range;
 };
 
 // Everything that the agent service must not lose. Thread-safe. Every call may block, so a Task
@@ -76,27 +94,60 @@ class Store {
   // Does nothing if the thread exists.
   virtual Status CreateThread(const ThreadKey& key) = 0;
 
-  // Creates the thread if need be, takes it, and appends `events` as Append does. The first of them
-  // is RunStarted. If the user has given `request` before, returns that run and writes nothing.
+  // Removes the thread and everything that is its own, but for blobs.
   //
-  // FAILED_PRECONDITION: the thread has a run in progress.
+  // NOT_FOUND: there is no such thread.
+  // FAILED_PRECONDITION: it has a run in progress.
+  virtual Status DeleteThread(const ThreadKey& key) = 0;
+
+  // --- Runs ---
+
+  // Creates the thread if need be, takes it, and appends the order's opening events as Append does.
+  // If the thread is busy, queues the order as `if_busy` says. If the user has given the request ID
+  // before, returns that run and writes nothing.
+  //
+  // FAILED_PRECONDITION: the thread is busy, and `if_busy` says to reject.
+  // RESOURCE_EXHAUSTED: its queue is full.
   // INVALID_ARGUMENT: the request ID was given before, with another digest.
-  virtual StatusOr<BegunRun> BeginRun(const ThreadKey& key,
-                                      const std::optional<RunRequestId>& request,
-                                      std::vector<v1::Event>& events) = 0;
+  virtual StatusOr<BegunRun> BeginRun(const ThreadKey& key, RunOrder& order,
+                                      v1::IfBusy if_busy) = 0;
+
+  // Begins a queued run and fills in `order`, if the run is next and the thread is free.
+  virtual StatusOr<std::optional<Lease>> BeginQueuedRun(const ThreadKey& key,
+                                                        const std::string& run_id,
+                                                        RunOrder& order) = 0;
+
+  // Returns whether the run was queued. Its request ID is forgotten with it.
+  virtual StatusOr<bool> DropQueuedRun(const ThreadKey& key, const std::string& run_id) = 0;
+
+  // Takes a paused thread, and appends `events`, which may be none.
+  //
+  // FAILED_PRECONDITION: it is not paused at that sequence number.
+  virtual StatusOr<Lease> ResumeRun(const ThreadKey& key, uint64_t paused_sequence,
+                                    std::vector<v1::Event>& events) = 0;
 
   // Numbers and appends `events`, and applies `writes` as WriteFiles does: all of it, or nothing.
-  // RunFinished ends the run and the lease.
+  // RunPaused ends the lease, and RunFinished the run too.
   //
   // FAILED_PRECONDITION: the lease has lapsed.
   virtual Status Append(const Lease& lease, std::vector<v1::Event>& events,
                         const std::vector<FileWrite>& writes) = 0;
 
+  // DATA_LOSS: the thread has no such event. Numbers come from its record, never from callers.
+  virtual StatusOr<v1::Event> GetEvent(const ThreadKey& key, uint64_t sequence) = 0;
+
   // The events after a sequence number, or as many as make about 1 MiB. Empty at the end.
   virtual StatusOr<std::vector<v1::Event>> ReadEvents(const ThreadKey& key, uint64_t after) = 0;
 
-  // Takes every thread that has a run in progress away from its writer.
+  // Takes every thread that has a run in progress away from its writer. A thread that has only
+  // queued runs, and is not paused, is listed without a lease.
   virtual StatusOr<std::vector<BegunRun>> TakeOverRuns() = 0;
+
+  // Up to `limit` threads in which `agent` has finished runs that are unread, from those after
+  // `after` in order of tenant, user and ID. A completed run that recorded ConversationsRead marks
+  // its ranges as read.
+  virtual StatusOr<std::vector<UnreadRange>> ListUnread(std::string_view agent,
+                                                        const ThreadKey& after, size_t limit) = 0;
 
   // --- Files ---
 
@@ -120,7 +171,17 @@ class Store {
   // ABORTED: a path is not at its expected version, or the result would leave an entry without its
   //   folder. Two writers may both create the same folder, or both delete the same path.
   // RESOURCE_EXHAUSTED: a volume would be over the limits for a mount.
-  virtual StatusOr<uint64_t> WriteFiles(const std::vector<FileWrite>& writes) = 0;
+  virtual StatusOr<uint64_t> WriteFiles(const std::vector<FileWrite>& writes,
+                                        const Author& author) = 0;
+
+  // Up to `limit` states of a regular file in a lasting volume, newest first, from `at_most` down.
+  virtual StatusOr<std::vector<v1::FileVersion>> ListFileVersions(const VolumeKey& volume,
+                                                                  std::string_view path,
+                                                                  uint64_t at_most,
+                                                                  size_t limit) = 0;
+
+  // Forgets the states of `path`, and of whatever is below it. Returns whether there were any.
+  virtual StatusOr<bool> PurgeFileVersions(const VolumeKey& volume, std::string_view path) = 0;
 
   // --- Trust ---
 

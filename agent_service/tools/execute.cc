@@ -1,186 +1,38 @@
 #include "agent_service/tools/execute.h"
 
-#include <algorithm>
-#include <set>
 #include <utility>
 
-#include "agent_service/tools/file_tool.h"
-#include "agent_service/tools/parameters.h"
-#include "common/base/proto.h"
+#include "agent_service/tools/builtin_tool.h"
 #include "common/base/text.h"
-#include "common/files/path.h"
-#include "common/files/tree.h"
 
 namespace deft::agent {
 namespace {
 
-constexpr int64_t kMaxTimeoutSeconds = 3600;
-
-// The sandbox refuses an index older than one it has seen, as when a skill is published between our
-// fetching the index and its reading it. Nothing has run then.
-constexpr int kMaxIndexRaces = 5;
-
-// The agent's side of one command.
-class Host final : public CommandHost {
+class ExecuteTool final : public BuiltinTool {
  public:
-  Host(Run& run, const Shipment& shipment) : run_(run), shipment_(shipment) {}
-
-  Task<StatusOr<std::string>> LoadBlob(const Digest& digest) override {
-    const auto document = shipment_.documents.find(digest.text());
-    if (document != shipment_.documents.end()) co_return *document->second;
-    co_return co_await run_.bulk().Run(
-        [&] { return run_.store().GetBlob(run_.caller().tenant, digest); });
-  }
-
-  Task<Status> StoreBlob(const Digest& digest, std::string content) override {
-    stored_.insert(digest.text());
-    co_return co_await run_.bulk().Run(
-        [&] { return run_.store().PutBlob(run_.caller().tenant, digest, content); });
-  }
-
-  void OnOutput(const v1::Output& output) override {
-    stdout_ += output.stdout();
-    stderr_ += output.stderr();
-  }
-
-  // The writes that make the store agree with what the command left. Each applies only if its path
-  // is still as the command found it.
-  StatusOr<std::vector<FileWrite>> Writes(const v1::Outcome& outcome) const {
-    if (outcome.changes().empty()) return std::vector<FileWrite>();
-    std::set<std::string_view> contents(stored_.begin(), stored_.end());
-    for (const Shipment::Baseline& baseline : shipment_.baselines) {
-      for (const auto& [path, entry] : baseline.entries) contents.insert(entry.digest());
-    }
-    std::vector<FileWrite> writes;
-    for (v1::FileChange change : outcome.changes()) {
-      v1::FileEntry& entry = *change.mutable_entry();
-      const auto baseline = std::ranges::find_if(shipment_.baselines, [&](const auto& candidate) {
-        return IsBelow(entry.path(), candidate.volume.mount);
-      });
-      if (baseline == shipment_.baselines.end() ||
-          (IsRegular(entry) && !contents.contains(entry.digest()))) {
-        return DataLoss("the sandbox reported a change to {} that it cannot have made",
-                        Quote(entry.path()));
-      }
-      entry.set_path(entry.path().substr(baseline->volume.mount.size() + 1));
-      RETURN_IF_ERROR(change.deleted() ? CheckRelativePath(entry.path()) : CheckEntry(entry));
-      const auto before = baseline->entries.find(entry.path());
-      writes.push_back({baseline->volume, std::move(change),
-                        before == baseline->entries.end() ? 0 : before->second.version()});
-    }
-    return writes;
-  }
-
-  // What the model is told.
-  std::string Describe(const v1::Receipt& receipt) const {
-    const v1::Outcome& outcome = receipt.outcome();
-    // Each stream has at least half of the room, and whatever the other leaves.
-    const size_t stderr_room = std::max(kMaxResultCharacters / 2, RoomBeside(stdout_));
-    const size_t stdout_room = std::max(kMaxResultCharacters / 2, RoomBeside(stderr_));
-    std::string text = Fit(stdout_, stdout_room);
-    if (!stderr_.empty()) text += "[stderr]\n" + Fit(stderr_, stderr_room);
-    if (outcome.output_bytes_dropped() > 0) {
-      text += fmt::format("[The output passed its limit, and the last {} were dropped.]\n",
-                          Plural(outcome.output_bytes_dropped(), "byte"));
-    }
-    for (const std::string& what : outcome.discarded())
-      text += fmt::format("[Not saved: {}.]\n", what);
-    if (outcome.termination() == v1::TERMINATION_TIMED_OUT) {
-      text += fmt::format("[Timed out after {}.]\n",
-                          absl::FormatDuration(FromProto(receipt.limits().timeout())));
-    }
-    return text + fmt::format("[Exit code {}]", outcome.exit_code());
-  }
+  explicit ExecuteTool(const Shell& shell)
+      : BuiltinTool("execute",
+                    "Run a bash command in /workspace, in a fresh sandbox with no network. /tmp is "
+                    "not kept.",
+                    {{"command", Parameter::Type::kString, true}, Shell::TimeoutParameter()}),
+        shell_(shell) {}
 
  private:
-  static size_t RoomBeside(std::string_view other) {
-    return kMaxResultCharacters - std::min(other.size(), kMaxResultCharacters);
-  }
-
-  // Whole lines of text, with the middle left out if there is not room for it all.
-  static std::string Fit(std::string_view bytes, size_t room) {
-    // Some model servers refuse a NUL.
-    std::string text = ReplaceAll(ToValidUtf8(bytes), std::string_view("\0", 1), "\uFFFD");
-    if (const size_t length = CountCharacters(text); length > room) {
-      text = fmt::format("{}\n[{} characters are left out. Send long output to a file.]\n{}",
-                         FirstCharacters(text, room / 2), length - room / 2 * 2,
-                         LastCharacters(text, room / 2));
-    }
-    if (!text.empty() && !text.ends_with('\n')) text += '\n';
-    return text;
-  }
-
-  Run& run_;
-  const Shipment& shipment_;
-  std::set<std::string> stored_;
-  std::string stdout_;
-  std::string stderr_;
-};
-
-class ExecuteTool final : public Tool {
- public:
-  ExecuteTool(const SandboxClient& sandbox, const ServiceTokens& tokens)
-      : sandbox_(sandbox), tokens_(tokens) {}
-
-  const ToolSpec& spec() const override { return spec_; }
-
-  Task<StatusOr<ToolOutput>> Call(Run& run, const v1::ToolCall& call) const override {
-    CO_ASSIGN_OR_RETURN(const v1::Command command, CommandFor(run, call));
-    for (int attempt = 1;; ++attempt) {
-      StatusOr<ToolOutput> output = co_await Execute(run, command);
-      if (!absl::IsAborted(output.status()) || attempt == kMaxIndexRaces) co_return output;
-    }
-  }
-
- private:
-  StatusOr<v1::Command> CommandFor(const Run& run, const v1::ToolCall& call) const {
-    ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(call.arguments(), parameters_));
-    if (Trim(arguments.Text("command")).empty()) return InvalidArgument("command is empty");
+  Task<StatusOr<ToolOutput>> Use(Run& run, const v1::ToolCall& call,
+                                 const Arguments& arguments) const override {
+    if (Trim(arguments.Text("command")).empty()) co_return InvalidArgument("command is empty");
     v1::Command command;
     command.set_shell(std::string(arguments.Text("command")));
-    command.set_run_id(run.id());
-    command.set_call_id(call.id());
-    if (const std::optional<int64_t> seconds = arguments.Integer("timeout")) {
-      if (*seconds < 0 || *seconds > kMaxTimeoutSeconds) {
-        return InvalidArgument("timeout must be from 0 to 3600 seconds, not {}", *seconds);
-      }
-      // There is always a limit, so 0 gets the default.
-      command.mutable_limits()->mutable_timeout()->set_seconds(*seconds);
-    }
-    return command;
+    co_return co_await shell_.Execute(run, call, arguments, std::move(command));
   }
 
-  Task<StatusOr<ToolOutput>> Execute(Run& run, const v1::Command& command) const {
-    Shipment shipment{.command = command};
-    for (const auto& mount : run.files().mounts()) {
-      if (mount->is_in_shell()) CO_RETURN_IF_ERROR(co_await mount->Ship(shipment));
-    }
-    Host host(run, shipment);
-    const CallOptions options = tokens_.For(run, kSandboxName);
-    CO_ASSIGN_OR_RETURN(ExecutedCommand executed,
-                        co_await sandbox_.Execute(options, shipment.command, host));
-    CO_ASSIGN_OR_RETURN(std::vector<FileWrite> writes, host.Writes(executed.receipt.outcome()));
-    ToolOutput output = TextOutput(host.Describe(executed.receipt), std::move(writes));
-    *output.result.mutable_receipt() = std::move(executed.envelope);
-    co_return output;
-  }
-
-  const std::vector<Parameter> parameters_ = {
-      {"command", Parameter::Type::kString, true},
-      {"timeout", Parameter::Type::kInteger, false, "Seconds, default 120"}};
-  const ToolSpec spec_ = MakeToolSpec(
-      "execute",
-      "Run a bash command in /workspace, in a fresh sandbox with no network. /tmp is not kept.",
-      parameters_);
-  const SandboxClient& sandbox_;
-  const ServiceTokens& tokens_;
+  const Shell shell_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Tool> MakeExecuteTool(const SandboxClient& sandbox,
-                                            const ServiceTokens& tokens) {
-  return std::make_shared<const ExecuteTool>(sandbox, tokens);
+std::shared_ptr<const Tool> MakeExecuteTool(const Shell& shell) {
+  return std::make_shared<const ExecuteTool>(shell);
 }
 
 }  // namespace deft::agent

@@ -2,14 +2,10 @@
 
 #include <memory>
 
-#include "agent_service/loop/tool.h"
-#include "agent_service/service_tokens.h"
-#include "common/clients/sandbox_client.h"
+#include "agent_service/tools/shell.h"
 
 namespace deft::agent {
 
-// Runs a shell command in the sandbox, on the same files that the file tools see.
-std::shared_ptr<const Tool> MakeExecuteTool(const SandboxClient& sandbox,
-                                            const ServiceTokens& tokens);
+std::shared_ptr<const Tool> MakeExecuteTool(const Shell& shell);
 
 }  // namespace deft::agent

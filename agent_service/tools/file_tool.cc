@@ -14,18 +14,34 @@ class FileTool final : public Tool {
 
   const ToolSpec& spec() const override { return spec_; }
 
+  Task<std::set<std::string>> Needs(Run& run, const v1::ToolCall& call) const override {
+    if (!run.files().policy().interrupts()) co_return std::set<std::string>();
+    Approvals approvals{.granted = run.conversation().ReviewOf(call.id()).granted,
+                        .is_trial = true};
+    // Nobody is asked about a call that will be denied anyway.
+    if (absl::IsPermissionDenied((co_await Try(run, call, approvals)).status()))
+      approvals.needed.clear();
+    co_return std::move(approvals.needed);
+  }
+
   Task<StatusOr<ToolOutput>> Call(Run& run, const v1::ToolCall& call) const override {
-    return run.bulk().Run([this, &run, &call]() -> StatusOr<ToolOutput> {
-      if (run.stop().stop_requested()) return Cancelled("the run was cancelled");
-      ASSIGN_OR_RETURN(Arguments arguments, Arguments::Parse(call.arguments(), parameters_));
-      ASSIGN_OR_RETURN(ToolOutput output,
-                       function_({run.files(), std::move(arguments), run.stop()}));
-      output.retry_on_conflict = true;
-      return output;
-    });
+    Approvals approvals{.granted = run.conversation().ReviewOf(call.id()).granted};
+    CO_ASSIGN_OR_RETURN(ToolOutput output, co_await Try(run, call, approvals));
+    output.retry_on_conflict = true;
+    co_return output;
   }
 
  private:
+  Task<StatusOr<ToolOutput>> Try(Run& run, const v1::ToolCall& call, Approvals& approvals) const {
+    // A copy, because the conversation goes on while this is on another thread.
+    return run.bulk().Run(
+        [&, this, known = run.conversation().known_files()]() -> StatusOr<ToolOutput> {
+          if (run.stop().stop_requested()) return Cancelled("the run was cancelled");
+          ASSIGN_OR_RETURN(Arguments arguments, Arguments::Parse(call.arguments(), parameters_));
+          return function_({run.files().With(approvals), std::move(arguments), run.stop(), known});
+        });
+  }
+
   ToolSpec spec_;
   std::vector<Parameter> parameters_;
   FileFunction function_;
@@ -39,10 +55,10 @@ std::shared_ptr<const Tool> MakeFileTool(std::string_view name, std::string_view
   return std::make_shared<const FileTool>(std::move(spec), std::move(parameters), function);
 }
 
-ToolOutput TextOutput(std::string text, std::vector<FileWrite> writes) {
-  ToolOutput output{.writes = std::move(writes)};
-  output.result.set_content(std::move(text));
-  return output;
+void NoteKnown(const Location& file, const std::string& digest, ToolOutput& output) {
+  if (file.mount->volume() == nullptr || !file.mount->volume()->is_lasting()) return;
+  output.result.mutable_file_known()->set_path(file.path);
+  output.result.mutable_file_known()->set_digest(digest);
 }
 
 bool BoundedLines::Add(std::string_view line) {

@@ -1,6 +1,7 @@
 // What the file tools share. Each is a plain function of the file tree and its arguments.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <stop_token>
@@ -17,19 +18,26 @@ namespace deft::agent {
 // The most text that one tool result shows the model, notices aside.
 inline constexpr size_t kMaxResultCharacters = 80'000;
 
+inline constexpr std::array<std::string_view, 7> kFileToolNames = {
+    "ls", "read_file", "write_file", "edit_file", "delete", "glob", "grep"};
+
 struct FileCall {
   const FileTree& files;
   Arguments arguments;
   std::stop_token stop;
+  const KnownFiles& known;
 };
 
-// May block. It plans writes and commits none, so after a conflict it can simply be called again.
+// May block. It plans writes and commits none, so it can be tried out to learn what needs
+// approval, and called again after a conflict.
 using FileFunction = StatusOr<ToolOutput> (*)(const FileCall& call);
 
 std::shared_ptr<const Tool> MakeFileTool(std::string_view name, std::string_view description,
                                          std::vector<Parameter> parameters, FileFunction function);
 
-ToolOutput TextOutput(std::string text, std::vector<FileWrite> writes = {});
+// Notes in `output` that the model knows `digest` as the content of `file`, if other threads can
+// change that.
+void NoteKnown(const Location& file, const std::string& digest, ToolOutput& output);
 
 // Lines of a result, up to kMaxResultCharacters.
 class BoundedLines {

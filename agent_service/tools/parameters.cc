@@ -10,6 +10,7 @@ namespace {
 
 std::string_view TypeName(Parameter::Type type) {
   if (type == Parameter::Type::kString) return "string";
+  if (type == Parameter::Type::kArray) return "array";
   return type == Parameter::Type::kInteger ? "integer" : "boolean";
 }
 
@@ -19,6 +20,11 @@ json::value Convert(const json::value& value, const Parameter& parameter) {
     const bool allowed =
         parameter.choices.empty() || std::ranges::count(parameter.choices, StringOf(value)) > 0;
     return value.is_string() && allowed ? value : nullptr;
+  }
+  if (parameter.type == Parameter::Type::kArray) {
+    const json::value list =
+        value.is_string() ? ParseJson(StringOf(value)).value_or(nullptr) : value;
+    return list.is_array() ? list : nullptr;
   }
   const json::value plain =
       value.is_string() ? ParseJson(ToLower(StringOf(value))).value_or(nullptr) : value;
@@ -40,6 +46,7 @@ ToolSpec MakeToolSpec(std::string_view name, std::string_view description,
     if (!parameter.choices.empty()) {
       property["enum"] = json::array(parameter.choices.begin(), parameter.choices.end());
     }
+    if (!parameter.items.empty()) property["items"] = ParseJson(parameter.items).value();
     properties[parameter.name] = std::move(property);
     if (parameter.required) required.emplace_back(parameter.name);
   }
@@ -48,17 +55,19 @@ ToolSpec MakeToolSpec(std::string_view name, std::string_view description,
   return {std::string(name), std::string(description), json::serialize(schema)};
 }
 
+StatusOr<json::value> ParseArgumentObject(std::string_view text) {
+  StatusOr<json::value> given = ParseJson(Trim(text).empty() ? "{}" : text);
+  if (given.ok() && given->is_object()) return given;
+  return InvalidArgument("the arguments are {}: {}",
+                         given.ok() ? "not a JSON object" : MessageOf(given.status()), Quote(text));
+}
+
 StatusOr<Arguments> Arguments::Parse(std::string_view text,
                                      const std::vector<Parameter>& parameters) {
-  const StatusOr<json::value> given = ParseJson(Trim(text).empty() ? "{}" : text);
-  if (!given.ok() || !given->is_object()) {
-    return InvalidArgument("the arguments are {}: {}",
-                           given.ok() ? "not a JSON object" : MessageOf(given.status()),
-                           Quote(text));
-  }
+  ASSIGN_OR_RETURN(const json::value given, ParseArgumentObject(text));
   std::vector<std::string_view> names(parameters.size());
   std::ranges::transform(parameters, names.begin(), &Parameter::name);
-  for (const auto& member : given->get_object()) {
+  for (const auto& member : given.get_object()) {
     if (std::ranges::count(names, std::string_view(member.key())) == 0) {
       return InvalidArgument("there is no parameter {}; the parameters are {}", Quote(member.key()),
                              fmt::join(names, ", "));
@@ -67,7 +76,7 @@ StatusOr<Arguments> Arguments::Parse(std::string_view text,
 
   Arguments arguments;
   for (const Parameter& parameter : parameters) {
-    const json::value& value = Member(*given, parameter.name);
+    const json::value& value = Member(given, parameter.name);
     if (value.is_null()) {
       if (parameter.required) return InvalidArgument("{} is required", parameter.name);
       continue;

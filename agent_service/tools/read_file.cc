@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "agent_service/tools/file_tool.h"
+#include "agent_service/tools/images.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
@@ -52,17 +53,28 @@ std::string_view TakeLine(std::string_view& text) {
 
 StatusOr<ToolOutput> ReadFile(const FileCall& call) {
   ASSIGN_OR_RETURN(const v1::FileEntry file, call.files.Stat(call.arguments.Text("file_path")));
-  ASSIGN_OR_RETURN(const std::string text, call.files.ReadText(file));
-  ASSIGN_OR_RETURN(std::string shown, ShowText(text, RangeOf(call.arguments)));
-  ToolOutput output = TextOutput(std::move(shown));
+  ASSIGN_OR_RETURN(const std::string content, call.files.Read(file));
+  ToolOutput output;
   *output.result.mutable_file_read() = file;
+  if (FindNonText(content)) {
+    const std::string name = fmt::format("{} ({})", file.path(), Plural(file.size(), "byte"));
+    if (ImageTypeOf(content).empty())
+      return FailedPrecondition("{} is not UTF-8 text, nor a PNG, JPEG, GIF or WebP image", name);
+    RETURN_IF_ERROR(Annotate(AttachImage(call.files, content, output.result), name));
+    output.result.set_content(fmt::format("The image {}.", name));
+    return output;
+  }
+  ASSIGN_OR_RETURN(*output.result.mutable_content(), ShowText(content, RangeOf(call.arguments)));
+  ASSIGN_OR_RETURN(const Location location, call.files.Locate(file.path()));
+  NoteKnown(location, file.digest(), output);
   return output;
 }
 
 }  // namespace
 
 std::shared_ptr<const Tool> MakeReadFileTool() {
-  return MakeFileTool("read_file", "Read a text file, with line numbers.", Parameters(), ReadFile);
+  return MakeFileTool("read_file", "Read a text file, with line numbers, or an image.",
+                      Parameters(), ReadFile);
 }
 
 StatusOr<TextRange> RequestedRange(const v1::ToolCall& call) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent_service/files/merge.h"
 #include "agent_service/tools/file_tool.h"
 #include "common/base/text.h"
 #include "common/files/tree.h"
@@ -62,24 +63,65 @@ StatusOr<Edited> Replace(const std::string& text, const Location& file,
   return Edited{ReplaceAll(text, from, to), count};
 }
 
+// The digest of what the model last saw of `file`, if someone else has changed it since.
+const std::string* StaleKnowledge(const FileCall& call, const Location& file) {
+  const auto known = call.known.find(file.path);
+  const bool is_stale =
+      known != call.known.end() && known->second != (file.entry ? file.entry->digest() : "");
+  return is_stale ? &known->second : nullptr;
+}
+
+// `content` was written with `known` in mind, and must not undo what others have done since.
+StatusOr<std::string> WithOthersChanges(const FileTree& files, const Location& file,
+                                        const std::string& known, std::string_view content) {
+  ASSIGN_OR_RETURN(const std::string base, known.empty() ? std::string() : files.Content(known));
+  ASSIGN_OR_RETURN(const std::string current, file.entry ? files.Read(*file.entry) : std::string());
+  StatusOr<std::string> merged = MergeEdits(base, current, content);
+  if (merged.ok()) return merged;
+  return FailedPrecondition(
+      "{} has changed since you saw it, and {}. Nothing was written; read it again", file.path,
+      MessageOf(merged.status()));
+}
+
 StatusOr<ToolOutput> WriteFile(const FileCall& call) {
   const std::string_view content = call.arguments.Text("content");
   ASSIGN_OR_RETURN(const Location file, call.files.Locate(call.arguments.Text("file_path")));
-  ASSIGN_OR_RETURN(auto writes, call.files.PlanWrite(file, content));
-  return TextOutput(fmt::format("Wrote {} to {}.", Plural(content.size(), "byte"), file.path),
-                    std::move(writes));
+  RETURN_IF_ERROR(call.files.CheckWritable(file));
+  std::optional<std::string> merged;
+  if (const std::string* known = StaleKnowledge(call, file)) {
+    ASSIGN_OR_RETURN(merged, WithOthersChanges(call.files, file, *known, content));
+    RETURN_IF_ERROR(call.files.Keep(content).status());
+  }
+  ASSIGN_OR_RETURN(auto writes, call.files.PlanWrite(file, merged ? *merged : content));
+  ToolOutput output = TextOutput(
+      fmt::format(
+          "Wrote {} to {}{}.", Plural(content.size(), "byte"), file.path,
+          merged && *merged != content ? ", merged with changes made there since you saw it" : ""),
+      std::move(writes));
+  NoteKnown(file,
+            merged ? Digest::Of(content).text() : output.writes.back().change.entry().digest(),
+            output);
+  return output;
 }
 
 StatusOr<ToolOutput> EditFile(const FileCall& call) {
   ASSIGN_OR_RETURN(const Location file, call.files.Locate(call.arguments.Text("file_path")));
-  RETURN_IF_ERROR(FileTree::CheckWritable(file));
+  RETURN_IF_ERROR(call.files.CheckWritable(file));
   ASSIGN_OR_RETURN(const std::string text,
                    file.entry ? call.files.ReadText(*file.entry) : std::string());
-  ASSIGN_OR_RETURN(const Edited edited, Replace(text, file, call.arguments));
-  ASSIGN_OR_RETURN(auto writes, call.files.PlanWrite(file, edited.text));
-  return TextOutput(
-      fmt::format("Made {} in {}.", Plural(edited.replacements, "replacement"), file.path),
+  const bool is_stale = StaleKnowledge(call, file) != nullptr;
+  const StatusOr<Edited> edited = Replace(text, file, call.arguments);
+  if (!edited.ok() && is_stale) {
+    return FailedPrecondition("{}. It has changed since you saw it; read it again",
+                              MessageOf(edited.status()));
+  }
+  RETURN_IF_ERROR(edited.status());
+  ASSIGN_OR_RETURN(auto writes, call.files.PlanWrite(file, edited->text));
+  ToolOutput output = TextOutput(
+      fmt::format("Made {} in {}.", Plural(edited->replacements, "replacement"), file.path),
       std::move(writes));
+  if (!is_stale) NoteKnown(file, output.writes.back().change.entry().digest(), output);
+  return output;
 }
 
 StatusOr<ToolOutput> Delete(const FileCall& call) {

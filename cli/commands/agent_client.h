@@ -1,6 +1,9 @@
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "cli/client.h"
 #include "deft/v1/agent.grpc.pb.h"
@@ -13,9 +16,22 @@ inline StatusOr<AgentClient> ConnectToAgent() {
   return AgentClient::Connect(&v1::ClientConfig::agent);
 }
 
-// Stores the file `local`, or standard input for "-", at `path`. A `path` that is empty, a mount,
-// or ends in a slash is a folder, in which the file keeps its name.
-StatusOr<v1::FileEntry> UploadFile(const AgentClient& agent, const std::string& thread,
-                                   const std::string& local, const std::string& path);
+// Where the file or folder `local` goes. A `path` that is empty, a mount, or ends in a slash is a
+// folder, in which it keeps its name.
+std::string Destination(const std::string& local, const std::string& path);
+
+// Stores the file `local`, or standard input for "-", at its Destination in `header`.
+StatusOr<v1::FileEntry> UploadFile(const AgentClient& agent, v1::PutFileHeader header,
+                                   const std::string& local);
+StatusOr<v1::FileEntry> Upload(const AgentClient& agent, v1::PutFileHeader header,
+                               std::string_view content);
+
+// Checked against its digest.
+StatusOr<std::pair<v1::FileEntry, std::string>> Download(const AgentClient& agent,
+                                                         const v1::GetFileRequest& request);
+
+// Every page.
+StatusOr<std::vector<v1::FileEntry>> ListAll(const AgentClient& agent,
+                                             v1::ListFilesRequest request);
 
 }  // namespace deft::cli

@@ -1,7 +1,8 @@
-// Every command of `deft`, with its options. main.cc gives their flags and help. Each returns the
-// exit status, or an error for main to print.
+// Every command of `deft`, with its options. main.cc and agent_command_line.cc give their flags and
+// help. Each returns the exit status, or an error for main to print.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,12 @@ struct DevOptions {
   bool free_ports = false;
 };
 StatusOr<int> Dev(const DevOptions& options);
-StatusOr<int> Token(const Caller& caller, bool json);
+
+struct TokenOptions {
+  Caller caller;
+  bool json = false;
+};
+StatusOr<int> Token(const TokenOptions& options);
 
 struct SkillOptions {
   std::vector<std::string> paths;
@@ -35,9 +41,37 @@ struct RunOptions {
   std::string agent;
   std::string thread;
   std::vector<std::string> files;
+  std::vector<std::string> deletions;
+  std::vector<std::string> skills;
+  bool reload_skills = false;
+  std::string tools;
+  std::string if_busy;
+  uint32_t max_steps = 0;
+  uint32_t max_tokens = 0;
+  double max_seconds = 0;
+  bool detach = false;
   bool json = false;
 };
 StatusOr<int> Run(const RunOptions& options);
+StatusOr<int> Chat(const RunOptions& options);
+
+struct ThreadOptions {
+  std::string thread;
+  std::string run;
+  uint64_t after = 0;
+  std::vector<std::string> approve;
+  std::vector<std::string> edit;
+  std::vector<std::string> reject;
+  std::vector<std::string> respond;
+  bool json = false;
+};
+StatusOr<int> ListThreads(const ThreadOptions& options);
+StatusOr<int> ShowThread(const ThreadOptions& options);
+StatusOr<int> WatchThread(const ThreadOptions& options);
+StatusOr<int> ListThreadSkills(const ThreadOptions& options);
+StatusOr<int> ResumeThread(const ThreadOptions& options);
+StatusOr<int> CancelThread(const ThreadOptions& options);
+StatusOr<int> DeleteThread(const ThreadOptions& options);
 
 struct ExecOptions {
   std::vector<std::string> argv;
@@ -52,11 +86,22 @@ struct FilesOptions {
   std::string thread;
   std::string path;
   std::string local;
+  std::string agent;
+  uint64_t version = 0;
   bool recursive = false;
+  bool purge = false;
   bool json = false;
 };
 StatusOr<int> GetFile(const FilesOptions& options);
 StatusOr<int> PutFile(const FilesOptions& options);
 StatusOr<int> ListFiles(const FilesOptions& options);
+StatusOr<int> DeleteFile(const FilesOptions& options);
+StatusOr<int> ListMemory(const FilesOptions& options);
+StatusOr<int> ShowMemory(const FilesOptions& options);
+StatusOr<int> EditMemory(const FilesOptions& options);
+StatusOr<int> ListMemoryVersions(const FilesOptions& options);
+StatusOr<int> RestoreMemory(const FilesOptions& options);
+StatusOr<int> DeleteMemory(const FilesOptions& options);
+StatusOr<int> ConsolidateMemory(const FilesOptions& options);
 
 }  // namespace deft::cli

@@ -71,7 +71,7 @@ StatusOr<int> Dev(const DevOptions& options) {
   Caller user{std::string(kDevName), std::string(kDevName)};
   ASSIGN_OR_RETURN(const std::string plain_token, MintDevToken(user));
   user.roles = {std::string(kPublisherRole), std::string(kPlatformAdminRole),
-                std::string(kExecutorRole)};
+                std::string(kExecutorRole), std::string(kMemoryAdminRole)};
   ASSIGN_OR_RETURN(*client.mutable_token(), MintDevToken(user));
   RETURN_IF_ERROR(ReplaceHostFile(ClientConfigPath(), ToYaml(client), 0600));
 
@@ -89,9 +89,9 @@ StatusOr<int> Dev(const DevOptions& options) {
   return kSuccess;
 }
 
-StatusOr<int> Token(const Caller& caller, bool json) {
-  ASSIGN_OR_RETURN(const std::string token, MintDevToken(caller));
-  PrintLine(json ? fmt::format(R"({{"token":{}}})", JsonString(token)) : token);
+StatusOr<int> Token(const TokenOptions& options) {
+  ASSIGN_OR_RETURN(const std::string token, MintDevToken(options.caller));
+  PrintLine(options.json ? fmt::format(R"({{"token":{}}})", JsonString(token)) : token);
   return kSuccess;
 }
 

@@ -1,38 +1,19 @@
-#include <pthread.h>
-
-#include <csignal>
-#include <cstdlib>
-#include <functional>
-#include <thread>
 #include <utility>
 
-#include <absl/cleanup/cleanup.h>
-
-#include "cli/commands/agent_client.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/run_printer.h"
+#include "cli/commands/run_follower.h"
 #include "cli/terminal.h"
-#include "common/attest/receipt.h"
+#include "common/base/json.h"
 #include "common/base/limits.h"
-#include "common/base/process.h"
+#include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/skill/pack.h"
 
 namespace deft::cli {
 namespace {
 
-// SIGUSR1 is how the main thread ends the one that waits for the others.
-sigset_t Interrupts() { return SignalSet({SIGINT, SIGTERM, SIGUSR1}); }
-
-// A run outlives its client, so an interrupt has to ask for it to be cancelled. A second one, or
-// one that finds no run yet, just leaves.
-void CancelOnInterrupt(const AgentClient& agent, const std::string& thread) {
-  if (AwaitSignal(Interrupts()) == SIGUSR1) return;
-  v1::CancelRunRequest request;
-  request.set_thread_id(thread);
-  const auto response = agent.Call(&AgentClient::Stub::CancelRun, request);
-  if (response.ok() && response->cancelled() && AwaitSignal(Interrupts()) == SIGUSR1) return;
-  std::_Exit(Report(Cancelled("interrupted")));
-}
+constexpr size_t kMaxFolderBytes = 3 * kMiB;
 
 StatusOr<std::string> ReadPrompt(const std::string& prompt) {
   if (prompt != "-") return prompt;
@@ -41,60 +22,123 @@ StatusOr<std::string> ReadPrompt(const std::string& prompt) {
   return text;
 }
 
-Status UploadFiles(const AgentClient& agent, const std::string& thread,
-                   const std::vector<std::string>& files) {
-  for (const std::string& file : files) {
-    const size_t colon = file.rfind(':');
-    const std::string path = colon == std::string::npos ? "" : file.substr(colon + 1);
-    RETURN_IF_ERROR(Annotate(UploadFile(agent, thread, file.substr(0, colon), path).status(),
-                             "--file " + file));
+// A folder goes in the request, so that a skill arrives whole and is loaded.
+Status AddFolder(const std::string& local, const std::string& path, v1::RunRequest& request) {
+  ASSIGN_OR_RETURN(const SkillBundle bundle, PackSkill(local));
+  if (bundle.manifest().files().empty()) return InvalidArgument("the folder has no files");
+  for (const v1::FileEntry& entry : bundle.manifest().files()) {
+    v1::RequestFile& file = *request.add_files();
+    file.set_path(JoinPath(Destination(local, path), entry.path()));
+    file.set_data(bundle.blobs().at(entry.digest()));
+    file.set_executable(entry.executable());
+  }
+  if (request.ByteSizeLong() <= kMaxFolderBytes) return OkStatus();
+  return ResourceExhausted(
+      "folders are over the limit of 3 MiB together; send large files one by one");
+}
+
+Status SendFile(const AgentClient& agent, const std::string& flag, v1::RunRequest& request) {
+  const size_t colon = flag.rfind(':');
+  const std::string local = flag.substr(0, colon);
+  const std::string path = colon == std::string::npos ? "" : flag.substr(colon + 1);
+  if (fs::is_directory(local)) return AddFolder(local, path, request);
+  v1::PutFileHeader header;
+  header.set_thread_id(request.thread_id());
+  header.set_agent(request.agent());
+  header.set_path(path);
+  return UploadFile(agent, std::move(header), local).status();
+}
+
+// The form of OpenAI's functions: {"name", "description", "parameters"}.
+Status AddTools(const std::string& file, v1::RunRequest& request) {
+  ASSIGN_OR_RETURN(const std::string text, ReadHostFile(file, kMiB));
+  ASSIGN_OR_RETURN(
+      const json::value tools,
+      ParseJson(text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text));
+  if (!tools.is_array()) return InvalidArgument("it must hold a list");
+  for (const json::value& given : tools.get_array()) {
+    v1::CallerTool& tool = *request.add_tools();
+    tool.set_name(std::string(StringOf(Member(given, "name"))));
+    tool.set_description(std::string(StringOf(Member(given, "description"))));
+    if (!Member(given, "parameters").is_null())
+      tool.set_parameters(json::serialize(Member(given, "parameters")));
+    tool.set_skill_only(Member(given, "skill_only") == true);
   }
   return OkStatus();
 }
 
-// The agent has verified each receipt already. This does not take its word for it.
-StatusOr<v1::Receipt> CheckReceipt(const v1::Event& event, const KeySet& trusted) {
-  ASSIGN_OR_RETURN(v1::Receipt receipt, VerifyReceipt(event.tool_result().receipt(), trusted));
-  if (receipt.run_id() != event.run_id() || receipt.call_id() != event.tool_result().call_id()) {
-    return PermissionDenied("the receipt is refused: it is another call's");
+// All but the message. Uploads the single files.
+StatusOr<v1::RunRequest> PrepareRequest(const AgentClient& agent, const RunOptions& options) {
+  v1::RunRequest request;
+  request.set_agent(options.agent);
+  request.set_thread_id(options.thread.empty() ? RandomId("thread-") : options.thread);
+  request.mutable_pinned_skills()->Add(options.skills.begin(), options.skills.end());
+  request.set_reload_skills(options.reload_skills);
+  request.set_if_busy(options.if_busy == "queue"       ? v1::IF_BUSY_QUEUE
+                      : options.if_busy == "interrupt" ? v1::IF_BUSY_INTERRUPT
+                                                       : v1::IF_BUSY_REJECT);
+  if (options.max_steps > 0) request.mutable_budget()->set_max_steps(options.max_steps);
+  if (options.max_tokens > 0) request.mutable_budget()->set_max_tokens(options.max_tokens);
+  if (options.max_seconds > 0)
+    *request.mutable_budget()->mutable_max_time() = ToProto(absl::Seconds(options.max_seconds));
+  if (!options.tools.empty())
+    RETURN_IF_ERROR(Annotate(AddTools(options.tools, request), "--tools " + options.tools));
+  for (const std::string& path : options.deletions) {
+    v1::RequestFile& file = *request.add_files();
+    file.set_path(path);
+    file.set_delete_(true);
   }
-  return receipt;
+  for (const std::string& file : options.files)
+    RETURN_IF_ERROR(Annotate(SendFile(agent, file, request), "--file " + file));
+  return request;
 }
 
 }  // namespace
 
 StatusOr<int> Run(const RunOptions& options) {
-  v1::RunRequest request;
-  ASSIGN_OR_RETURN(*request.mutable_message(), ReadPrompt(options.prompt));
-  request.set_agent(options.agent);
-  request.set_thread_id(options.thread.empty() ? RandomId("thread-") : options.thread);
-
-  BlockSignals(Interrupts());  // Before gRPC starts its threads.
-  ASSIGN_OR_RETURN(const AgentClient agent, ConnectToAgent());
-  ASSIGN_OR_RETURN(const KeySet trusted, LoadKeySet(agent.config().trust().sandbox_key_files()));
-  std::jthread canceller(CancelOnInterrupt, std::cref(agent), request.thread_id());
-  const absl::Cleanup end_canceller = [&] { pthread_kill(canceller.native_handle(), SIGUSR1); };
-  RETURN_IF_ERROR(UploadFiles(agent, request.thread_id(), options.files));
-
-  const auto context = agent.NewContext();
-  const auto stream = agent.stub().Run(context.get(), request);
-  RunPrinter printer;
-  Status receipts;
-  for (v1::RunResponse update; stream->Read(&update);) {
-    if (options.json) {
-      PrintJson(update);
-    } else {
-      printer.Show(update);
-    }
-    if (!update.event().tool_result().has_receipt()) continue;
-    const StatusOr<v1::Receipt> receipt = CheckReceipt(update.event(), trusted);
-    receipts.Update(receipt.status());
-    if (receipt.ok() && !options.json) RunPrinter::ShowReceipt(*receipt);
-  }
-  printer.EndText();
-  RETURN_IF_ERROR(agent.Check(stream->Finish()));
-  RETURN_IF_ERROR(receipts);
+  ASSIGN_OR_RETURN(std::string message, ReadPrompt(options.prompt));
+  ASSIGN_OR_RETURN(const auto follower, RunFollower::Create(options.json));
+  ASSIGN_OR_RETURN(v1::RunRequest request, PrepareRequest(follower->agent(), options));
+  request.set_message(std::move(message));
+  RETURN_IF_ERROR(follower->Start(request, options.detach));
+  if (options.detach && !options.json) PrintLine(request.thread_id());
+  RETURN_IF_ERROR(follower->Settle(CanAsk() && !options.json && options.prompt != "-"));
   return kSuccess;
+}
+
+StatusOr<int> Chat(const RunOptions& options) {
+  ASSIGN_OR_RETURN(const auto follower, RunFollower::Create(false));
+  ASSIGN_OR_RETURN(v1::RunRequest request, PrepareRequest(follower->agent(), options));
+  PrintNote(
+      fmt::format("thread {}. /NAME pins a skill. :skills lists them, :reload loads them again, "
+                  "and :quit or Ctrl-D leaves.",
+                  request.thread_id()));
+  v1::GetThreadRequest thread;
+  thread.set_thread_id(request.thread_id());
+  int status = kSuccess;
+  if (const auto found = follower->agent().Call(&AgentClient::Stub::GetThread, thread);
+      found.ok() && found->thread().paused_sequence() > 0) {
+    follower->NotePause(*found);
+    status = Report(follower->Settle(true));
+  }
+
+  for (StatusOr<std::string> line; (line = AskLine("you: ")).ok() && Trim(*line) != ":quit";) {
+    if (Trim(*line) == ":skills") {
+      Report(ListThreadSkills({.thread = request.thread_id()}).status());
+    } else if (Trim(*line) == ":reload") {
+      request.set_reload_skills(true);
+      PrintNote("The next message loads the skills again.");
+    } else if (!Trim(*line).empty()) {
+      request.set_message(*line);
+      const Status ran = follower->Start(request);
+      status = Report(ran.ok() ? follower->Settle(true) : ran);
+      // These were for the first message alone.
+      request.clear_files();
+      request.clear_pinned_skills();
+      request.clear_reload_skills();
+    }
+  }
+  return status;
 }
 
 }  // namespace deft::cli

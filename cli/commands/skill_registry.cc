@@ -136,17 +136,16 @@ StatusOr<int> ListSkills(const SkillOptions& options) {
   v1::ListSkillsRequest request;
   request.set_namespace_(options.namespace_name);
   std::vector<std::vector<std::string>> rows;
-  do {
-    ASSIGN_OR_RETURN(const auto page, registry.Call(&Registry::Stub::ListSkills, request));
-    for (const v1::Skill& skill : page.skills()) {
-      if (options.json) PrintJson(skill);
-      const auto latest = skill.tags().find(kLatestTag);
-      rows.push_back({JoinPath(skill.namespace_(), skill.name()),
-                      latest != skill.tags().end() ? latest->second : "-",
-                      Abbreviate(skill.description(), 80)});
-    }
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
+  RETURN_IF_ERROR(registry.ForEachPage(
+      &Registry::Stub::ListSkills, request, [&](const v1::ListSkillsResponse& page) {
+        for (const v1::Skill& skill : page.skills()) {
+          if (options.json) PrintJson(skill);
+          const auto latest = skill.tags().find(kLatestTag);
+          rows.push_back({JoinPath(skill.namespace_(), skill.name()),
+                          latest != skill.tags().end() ? latest->second : "-",
+                          Abbreviate(skill.description(), 80)});
+        }
+      }));
 
   if (options.json) return kSuccess;
   if (rows.empty()) PrintNote("There are no skills. Add one with `deft skill publish`.");

@@ -43,19 +43,25 @@ v1::Config FromEnvironment() {
   return config;
 }
 
+void AllowUnsigned(v1::AgentConfig& agent, const fs::path& config_folder) {
+  constexpr std::string_view kFolderSource = "dir:";
+  for (v1::SkillSourceConfig& source : *agent.mutable_skills()) {
+    source.set_allow_unsigned(true);
+    if (!source.source().starts_with(kFolderSource) || source.source() == kFolderSource) continue;
+    const fs::path folder = config_folder / source.source().substr(kFolderSource.size());
+    source.set_source(fmt::format("{}{}", kFolderSource, folder.lexically_normal().string()));
+  }
+  for (auto& [name, child] : *agent.mutable_subagents()) AllowUnsigned(child, config_folder);
+}
+
+// The services read a copy in DEFT_DIR, from where a relative folder would be another one.
 StatusOr<v1::Config> FromFile(const fs::path& path) {
   v1::Config config;
   RETURN_IF_ERROR(LoadConfigFile(path, config));
-  // The services read a copy in DEFT_DIR, from where a relative folder would be another one.
-  constexpr std::string_view kFolderSource = "dir:";
-  for (auto& [name, agent] : *config.mutable_agents()) {
-    for (v1::SkillSourceConfig& source : *agent.mutable_skills()) {
-      source.set_allow_unsigned(true);
-      if (!source.source().starts_with(kFolderSource) || source.source() == kFolderSource) continue;
-      const fs::path folder =
-          fs::absolute(path).parent_path() / source.source().substr(kFolderSource.size());
-      source.set_source(fmt::format("{}{}", kFolderSource, folder.lexically_normal().string()));
-    }
+  const fs::path folder = fs::absolute(path).parent_path();
+  for (auto& [name, agent] : *config.mutable_agents()) AllowUnsigned(agent, folder);
+  for (auto& [name, server] : *config.mutable_mcp_servers()) {
+    if (server.working_dir().empty()) server.set_working_dir(folder);
   }
   return config;
 }

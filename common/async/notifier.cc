@@ -38,4 +38,24 @@ Task<> Notifier::Wait() {
   return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(suspend, asio::use_awaitable);
 }
 
+void Latch::Open() {
+  const MutexLock lock(mutex_);
+  is_open_ = true;
+  for (const auto& waiter : std::exchange(waiters_, {})) waiter->Notify();
+}
+
+Task<bool> Latch::Wait(std::stop_token stop) {
+  const auto waiter = std::make_shared<Notifier>();
+  if (IsOpenOrEnlist(waiter)) co_return true;
+  const std::stop_callback on_stop(stop, [waiter] { waiter->Notify(); });
+  co_await waiter->Wait();
+  co_return !stop.stop_requested();
+}
+
+bool Latch::IsOpenOrEnlist(const std::shared_ptr<Notifier>& waiter) {
+  const MutexLock lock(mutex_);
+  if (!is_open_) waiters_.push_back(waiter);
+  return is_open_;
+}
+
 }  // namespace deft

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "common/async/task.h"
 #include "common/base/mutex.h"
@@ -20,6 +22,22 @@ class Notifier {
   Mutex mutex_;
   bool pending_ ABSL_GUARDED_BY(mutex_) = false;
   std::function<void()> resume_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Holds any number of Tasks until it is opened, once and for good. Thread-safe.
+class Latch {
+ public:
+  void Open();
+
+  // False if a stop was requested first.
+  Task<bool> Wait(std::stop_token stop);
+
+ private:
+  bool IsOpenOrEnlist(const std::shared_ptr<Notifier>& waiter);
+
+  Mutex mutex_;
+  bool is_open_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::shared_ptr<Notifier>> waiters_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The outcome of one operation at a time, from the callback that reports it to the Task that waits.

@@ -13,6 +13,7 @@ namespace deft {
 inline constexpr std::string_view kPublisherRole = "publisher";  // The tenant's namespaces.
 inline constexpr std::string_view kPlatformAdminRole = "platform-admin";  // The namespace `system`.
 inline constexpr std::string_view kExecutorRole = "executor";  // The sandbox, without an agent.
+inline constexpr std::string_view kMemoryAdminRole = "memory-admin";  // Files that users share.
 
 // Who is calling. It comes from a verified token, and from nowhere else.
 struct Caller {
@@ -20,6 +21,12 @@ struct Caller {
   Status Require(std::string_view role, std::string_view action) const {
     if (std::ranges::count(roles, role) > 0) return OkStatus();
     return PermissionDenied("{} takes the role {}, which this token lacks", action, role);
+  }
+
+  // Whether the caller has one of `wanted`. An empty list is for everyone.
+  template <typename Roles>
+  bool IsAmong(const Roles& wanted) const {
+    return wanted.empty() || std::ranges::find_first_of(roles, wanted) != roles.end();
   }
 
   std::string tenant;

@@ -26,6 +26,15 @@ const json::array& ArrayOf(const json::value& value) {
   return value.is_array() ? value.get_array() : kEmpty;
 }
 
+const json::object& ObjectOf(const json::value& value) {
+  static const json::object kEmpty;
+  return value.is_object() ? value.get_object() : kEmpty;
+}
+
+uint64_t CountOf(const json::value& value) {
+  return value.is_int64() && value.get_int64() > 0 ? value.get_int64() : 0;
+}
+
 std::string JsonString(std::string_view text) { return json::serialize(json::string_view(text)); }
 
 }  // namespace deft

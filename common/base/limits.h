@@ -14,6 +14,7 @@ inline constexpr size_t kMaxSkillFiles = 2'000;
 inline constexpr size_t kMaxFileBytes = 256 * kMiB;
 inline constexpr size_t kMaxMountBytes = 1024 * kMiB;
 inline constexpr size_t kMaxMountEntries = 50'000;
+inline constexpr size_t kMaxReadOnlyPaths = 256;
 
 inline constexpr size_t kMaxPathBytes = 1024;
 inline constexpr size_t kMaxNameBytes = 255;

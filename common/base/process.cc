@@ -4,7 +4,6 @@
 #include <spawn.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -12,12 +11,33 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "common/base/host_file.h"
+#include "common/base/text.h"
 
 namespace deft {
+namespace {
+
+std::vector<char*> NullEnded(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
 
 std::string Environment(const std::string& name) {
   const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): none is set.
   return value != nullptr ? value : "";
+}
+
+StatusOr<std::string> CredentialFrom(const std::string& variable, std::string_view key) {
+  if (variable.empty()) return "";
+  // One read from a file, as a Kubernetes secret is, often ends in a line break.
+  std::string value(Trim(Environment(variable)));
+  if (value.empty()) return InvalidArgument("{} names {}, which is not set", key, Quote(variable));
+  if (HasControlCharacter(value)) return InvalidArgument("{} holds a control character", variable);
+  return value;
 }
 
 StatusOr<pid_t> SpawnProcess(const ProcessSpec& spec) {
@@ -44,24 +64,23 @@ StatusOr<pid_t> SpawnProcess(const ProcessSpec& spec) {
     posix_spawn_file_actions_adddup2(&actions, copy.get(), target);
   }
   posix_spawn_file_actions_addclosefrom_np(&actions, count);
+  if (!spec.working_folder.empty()) {
+    posix_spawn_file_actions_addchdir_np(&actions, spec.working_folder.c_str());
+  }
 
   sigset_t signals;
   sigemptyset(&signals);
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                            (spec.shares_terminal ? 0 : POSIX_SPAWN_SETPGROUP));
 
-  std::vector<char*> argv;
-  argv.reserve(spec.argv.size() + 1);
-  for (const std::string& argument : spec.argv) argv.push_back(const_cast<char*>(argument.c_str()));
-  argv.push_back(nullptr);
-  std::array<char*, 1> no_environment = {nullptr};
-
+  const std::vector<char*> argv = NullEnded(spec.argv);
+  const std::vector<char*> environment = NullEnded(spec.environment);
   pid_t pid = 0;
   errno = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(),
-                       spec.inherit_environment ? environ : no_environment.data());
+                       spec.inherit_environment ? environ : environment.data());
   if (errno != 0) return ErrnoStatus(fmt::format("cannot start {}", spec.argv[0]));
   return pid;
 }

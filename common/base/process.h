@@ -6,6 +6,7 @@
 #include <csignal>
 #include <initializer_list>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/base/status.h"
@@ -15,16 +16,27 @@ namespace deft {
 // The variable's value, or "".
 std::string Environment(const std::string& name);
 
+// The credential in the variable that the configuration's `key` names, or "" if it names none.
+//
+// INVALID_ARGUMENT: the variable is not set, or could not go in a header.
+StatusOr<std::string> CredentialFrom(const std::string& variable, std::string_view key);
+
 struct ProcessSpec {
   // The first is the program, looked up in this process's PATH.
   std::vector<std::string> argv;
   // The child's descriptor N is `descriptors[N]`, or /dev/null for -1. It inherits no others.
   std::vector<int> descriptors;
   bool inherit_environment = false;
+  // Otherwise the child has only these, each as "NAME=value".
+  std::vector<std::string> environment;
+  // Empty for this process's own.
+  std::string working_folder;
+  // Keep it in this process's group, so that it can read the terminal.
+  bool shares_terminal = false;
 };
 
-// Starts a child in a process group of its own, with default signal handling. Safe in a process
-// with threads: the child runs none of our code before it execs. The caller must reap it.
+// Starts a child, by default in a process group of its own, with default signal handling. Safe in a
+// process with threads: the child runs none of our code before it execs. The caller must reap it.
 StatusOr<pid_t> SpawnProcess(const ProcessSpec& spec);
 
 // Signals are handled by waiting for them. Block them before any thread starts, since threads

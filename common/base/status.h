@@ -38,6 +38,7 @@ inline constexpr StatusBuilder FailedPrecondition{StatusCode::kFailedPreconditio
 inline constexpr StatusBuilder Internal{StatusCode::kInternal};
 inline constexpr StatusBuilder InvalidArgument{StatusCode::kInvalidArgument};
 inline constexpr StatusBuilder NotFound{StatusCode::kNotFound};
+inline constexpr StatusBuilder OutOfRange{StatusCode::kOutOfRange};
 inline constexpr StatusBuilder PermissionDenied{StatusCode::kPermissionDenied};
 inline constexpr StatusBuilder ResourceExhausted{StatusCode::kResourceExhausted};
 inline constexpr StatusBuilder Unauthenticated{StatusCode::kUnauthenticated};

@@ -23,10 +23,11 @@ bool HoldsPaths(const FieldDescriptor& field) {
   return name.ends_with("_file") || name.ends_with("_files") || name.ends_with("_dir");
 }
 
-// The messages for which a plain string is short for their first field.
+// The messages for which a plain value or list is short for their first field.
 bool HasShorthand(const Message& message) {
   const std::string& name = message.GetDescriptor()->name();
-  return name == "SkillSourceConfig" || name == "Endpoint";
+  return name == "SkillSourceConfig" || name == "Endpoint" || name == "ToolGrant" ||
+         name == "ToolGroup" || name == "InterruptConfig";
 }
 
 class Loader {
@@ -44,7 +45,7 @@ class Loader {
     if (auto* duration = dynamic_cast<google::protobuf::Duration*>(&message)) {
       return ReadDuration(node, name, *duration);
     }
-    if (node.is_scalar() && HasShorthand(message)) return ReadValue(node, *type.field(0), message);
+    if (!node.is_map() && HasShorthand(message)) return ReadField(node, *type.field(0), message);
     if (!node.is_map()) return Fault(node.line, fmt::format("{} must hold keys and values", name));
 
     for (const YamlNode& member : node.children) {
@@ -77,9 +78,11 @@ class Loader {
       Message& entry = *message.GetReflection()->AddMessage(&message, &field);
       const auto& reflection = *entry.GetReflection();
       reflection.SetString(&entry, field.message_type()->map_key(), item.key);
-      RETURN_IF_ERROR(
-          ReadMessage(item, fmt::format("{}.{}", field.name(), item.key),
-                      *reflection.MutableMessage(&entry, field.message_type()->map_value())));
+      const FieldDescriptor& value = *field.message_type()->map_value();
+      RETURN_IF_ERROR(value.message_type() == nullptr
+                          ? ReadValue(item, value, entry)
+                          : ReadMessage(item, fmt::format("{}.{}", field.name(), item.key),
+                                        *reflection.MutableMessage(&entry, &value)));
     }
     return OkStatus();
   }
@@ -130,10 +133,12 @@ class Loader {
         for (int i = 1; i < field.enum_type()->value_count(); ++i) {
           const EnumValueDescriptor* value = field.enum_type()->value(i);
           if (known.emplace_back(ConfigName(*value)) != node.text) continue;
-          reflection.SetEnum(&message, &field, value);
+          field.is_repeated() ? reflection.AddEnum(&message, &field, value)
+                              : reflection.SetEnum(&message, &field, value);
           return OkStatus();
         }
-        return expected(Join(known, " or "));
+        return expected(
+            fmt::format("{} or {}", fmt::join(known.begin(), known.end() - 1, ", "), known.back()));
       }
       default:
         Crash("config.proto has a field of a type that the loader does not read");

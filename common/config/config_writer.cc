@@ -40,7 +40,8 @@ void EmitValue(const Message& message, const FieldDescriptor& field, int index,
       out << reflection.GetDouble(message, &field);
       break;
     default:
-      out << ConfigName(*reflection.GetEnum(message, &field));
+      out << ConfigName(*(index < 0 ? reflection.GetEnum(message, &field)
+                                    : reflection.GetRepeatedEnum(message, &field, index)));
   }
 }
 

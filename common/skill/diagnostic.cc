@@ -17,6 +17,12 @@ v1::Diagnostic Warning(std::string_view file, const Finding& finding) {
   return diagnostic;
 }
 
+v1::Diagnostic Note(std::string_view file, const Finding& finding) {
+  v1::Diagnostic diagnostic = Warning(file, finding);
+  diagnostic.set_severity(v1::SEVERITY_NOTE);
+  return diagnostic;
+}
+
 v1::Diagnostic Error(std::string_view file, const Finding& finding) {
   v1::Diagnostic diagnostic = Warning(file, finding);
   diagnostic.set_severity(v1::SEVERITY_ERROR);
@@ -24,10 +30,13 @@ v1::Diagnostic Error(std::string_view file, const Finding& finding) {
 }
 
 std::string FormatDiagnostic(const v1::Diagnostic& diagnostic) {
+  const bool is_note = diagnostic.severity() == v1::SEVERITY_NOTE;
   return fmt::format("{}{}: {}: {}. {}. [{}]", diagnostic.file(),
                      diagnostic.line() > 0 ? fmt::format(":{}", diagnostic.line()) : "",
-                     IsError(diagnostic) ? "error" : "warning", diagnostic.cause(),
-                     diagnostic.remedy(), diagnostic.code());
+                     IsError(diagnostic) ? "error"
+                     : is_note           ? "note"
+                                         : "warning",
+                     diagnostic.cause(), diagnostic.remedy(), diagnostic.code());
 }
 
 }  // namespace deft

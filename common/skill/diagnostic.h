@@ -18,6 +18,7 @@ struct Finding {
   std::string remedy;
 };
 
+v1::Diagnostic Note(std::string_view file, const Finding& finding);
 v1::Diagnostic Warning(std::string_view file, const Finding& finding);
 v1::Diagnostic Error(std::string_view file, const Finding& finding);
 

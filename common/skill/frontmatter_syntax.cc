@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "common/base/status.h"
 #include "common/base/text.h"
 
 namespace deft {
@@ -177,6 +178,13 @@ std::optional<YamlNode> ParseFrontmatter(std::string_view bytes, Findings& findi
     if (reported.insert(oddity.kind).second) findings.Nonstandard(Describe(oddity));
   }
   return std::move(document.root);
+}
+
+std::string_view BodyOf(std::string_view bytes) {
+  const std::vector<std::string_view> lines = SplitLines(bytes);
+  const auto closing = std::find_if(lines.begin() + 1, lines.end(), IsFence);
+  CHECK(closing != lines.end());
+  return bytes.substr(closing->data() + closing->size() - bytes.data());
 }
 
 }  // namespace deft

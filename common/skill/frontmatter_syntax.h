@@ -16,4 +16,7 @@ inline constexpr size_t kMaxFrontmatterBytes = 64 * kKiB;
 // The map, with the file's own line numbers. If there is none, `findings` has an error saying why.
 std::optional<YamlNode> ParseFrontmatter(std::string_view bytes, Findings& findings);
 
+// What follows the frontmatter of a file that has one.
+std::string_view BodyOf(std::string_view bytes);
+
 }  // namespace deft

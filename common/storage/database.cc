@@ -49,6 +49,11 @@ std::string Key(std::initializer_list<std::string_view> parts) {
 
 std::string SortableNumber(uint64_t number) { return fmt::format("{:016x}", number); }
 
+std::vector<std::string> PartsOfKey(std::string_view key) {
+  const std::vector<std::string_view> parts = Split(key, '\0');
+  return {parts.begin(), parts.end() - 1};
+}
+
 StatusOr<std::optional<std::string>> DatabaseReader::Get(const std::string& key) const {
   rocksdb::ReadOptions options;
   options.snapshot = snapshot_;
@@ -80,6 +85,16 @@ Status DatabaseReader::Scan(const std::string& prefix, const std::string& after,
     if (!more) break;
   }
   return Convert(row->status());
+}
+
+StatusOr<size_t> Transaction::DeleteAll(const std::string& prefix) {
+  std::vector<std::string> keys;
+  RETURN_IF_ERROR(Scan(prefix, "", [&](std::string_view key, std::string_view) -> StatusOr<bool> {
+    keys.emplace_back(key);
+    return true;
+  }));
+  for (const std::string& key : keys) RETURN_IF_ERROR(Delete(key));
+  return keys.size();
 }
 
 Status Transaction::Lock(const std::string& key) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/host_file.h"
 #include "common/base/status.h"
@@ -26,6 +27,9 @@ std::string Key(std::initializer_list<std::string_view> parts);
 
 // A number as a key part that sorts in numeric order.
 std::string SortableNumber(uint64_t number);
+
+// The parts of a key, or of the end of one.
+std::vector<std::string> PartsOfKey(std::string_view key);
 
 template <typename Message>
 StatusOr<Message> DecodeRecord(std::string_view bytes) {
@@ -72,6 +76,9 @@ class Transaction : public DatabaseReader {
 
   Status Put(const std::string& key, std::string_view value);
   Status Delete(const std::string& key);
+
+  // Deletes the keys that start with `prefix`, and returns how many there were.
+  StatusOr<size_t> DeleteAll(const std::string& prefix);
 };
 
 // Thread-safe. Every call may block on the disk.

@@ -15,6 +15,8 @@ using Trace = std::vector<std::string>;
 // A scripted test double: asks for one file to be written, and then answers with its system prompt.
 class ScriptedModel final : public Model {
  public:
+  size_t context_tokens() const override { return 1'000; }
+
   Task<StatusOr<v1::AssistantMessage>> Complete(const ModelRequest& request,
                                                 const ModelObserver& /*observer*/,
                                                 std::stop_token /*stop*/) const override {
@@ -39,11 +41,9 @@ class Tracer final : public Middleware {
 
   Task<Status> BeforeRun(Run& /*run*/) override { co_return Note("before"); }
 
-  Task<StatusOr<v1::AssistantMessage>> AroundModelCall(Run& /*run*/, ModelRequest& request,
-                                                       const NextModelCall& next) override {
+  void Compose(const Run& /*run*/, ModelRequest& request) override {
     request.AddSection(name_);
     if (refuse_at_ == "showing tools") request.tools.clear();
-    return next();
   }
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& /*run*/, const v1::ToolCall& /*call*/,
@@ -78,14 +78,14 @@ class LoopTest : public testing::Test {
                       {MakeWriteFileTool()},
                       {[&] { return std::make_unique<Tracer>("outer", "", trace_); },
                        [&] { return std::make_unique<Tracer>("inner", hook, trace_); }},
-                      10};
-    std::vector<v1::Event> opening(1);
-    opening[0].set_run_id("run");
-    opening[0].mutable_run_started();
+                      Layout::Create({}).value()};
+    RunOrder order;
+    order.add_opening()->set_run_id("run");
+    order.mutable_opening(0)->mutable_run_started();
     const Lease lease =
-        store_->BeginRun({"acme", "ada", "t"}, std::nullopt, opening)->lease.value();
+        store_->BeginRun({"acme", "ada", "t"}, order, v1::IF_BUSY_REJECT)->lease.value();
     run_.emplace(RunServices{*store_, workers_, workers_, feed_}, Caller{"acme", "ada"}, "run",
-                 lease, std::stop_token());
+                 lease, std::stop_source());
     return workers_.BlockOn(RunLoop(agent, *run_));
   }
 

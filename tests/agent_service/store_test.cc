@@ -14,16 +14,20 @@ using testing::ElementsAre;
 class StoreTest : public testing::Test {
  protected:
   Lease Begin() {
-    std::vector<v1::Event> events(1);
-    events[0].set_run_id("run");
-    events[0].mutable_run_started();
-    return store_->BeginRun(thread_, std::nullopt, events).value().lease.value();
+    RunOrder order;
+    order.add_opening()->set_run_id("run");
+    order.mutable_opening(0)->mutable_run_started();
+    return store_->BeginRun(thread_, order, v1::IF_BUSY_REJECT).value().lease.value();
   }
 
   Status Append(const Lease& lease, const std::vector<FileWrite>& writes = {}) {
     std::vector<v1::Event> events(1);
     events[0].mutable_tool_result();
     return store_->Append(lease, events, writes);
+  }
+
+  StatusOr<uint64_t> Commit(const std::vector<FileWrite>& writes) {
+    return store_->WriteFiles(writes, {"ada"});
   }
 
   FileWrite Write(const v1::FileEntry& entry, uint64_t expected, bool deleted = false) const {
@@ -76,32 +80,32 @@ TEST_F(StoreTest, AnEventAndItsFilesCommitTogetherOrNotAtAll) {
 }
 
 TEST_F(StoreTest, AFileThatWasDeletedAndMadeAgainHasANewVersion) {
-  const uint64_t first = store_->WriteFiles({Write(File("a"), 0)}).value();
-  ASSERT_THAT(store_->WriteFiles({Write(File("a"), first, true)}), IsOk());
-  ASSERT_THAT(store_->WriteFiles({Write(File("a"), 0)}), IsOk());
-  EXPECT_THAT(store_->WriteFiles({Write(File("a"), first)}), FailsWith(StatusCode::kAborted, ""));
+  const uint64_t first = Commit({Write(File("a"), 0)}).value();
+  ASSERT_THAT(Commit({Write(File("a"), first, true)}), IsOk());
+  ASSERT_THAT(Commit({Write(File("a"), 0)}), IsOk());
+  EXPECT_THAT(Commit({Write(File("a"), first)}), FailsWith(StatusCode::kAborted, ""));
 }
 
 TEST_F(StoreTest, AListingKeepsToItsFolder) {
-  ASSERT_THAT(store_->WriteFiles({Write(FolderEntry("a"), 0), Write(FolderEntry("a/b"), 0),
-                                  Write(File("a/b/c"), 0), Write(FolderEntry("ab"), 0),
-                                  Write(File("ab/d"), 0)}),
-              IsOk());
+  ASSERT_THAT(
+      Commit({Write(FolderEntry("a"), 0), Write(FolderEntry("a/b"), 0), Write(File("a/b/c"), 0),
+              Write(FolderEntry("ab"), 0), Write(File("ab/d"), 0)}),
+      IsOk());
   EXPECT_THAT(Paths("", false), ElementsAre("a", "ab"));
   EXPECT_THAT(Paths("a", false), ElementsAre("a/b"));
   EXPECT_THAT(Paths("a", true), ElementsAre("a/b", "a/b/c"));
 }
 
 TEST_F(StoreTest, AMountFillsToItsLimitsAndNoFurther) {
-  const uint64_t version = store_->WriteFiles({Write(File("big", kMaxMountBytes), 0)}).value();
-  EXPECT_THAT(store_->WriteFiles({Write(File("more", 1), 0)}),
+  const uint64_t version = Commit({Write(File("big", kMaxMountBytes), 0)}).value();
+  EXPECT_THAT(Commit({Write(File("more", 1), 0)}),
               FailsWith(StatusCode::kResourceExhausted, "1 GiB"));
 
   std::vector<FileWrite> writes = {Write(File("big"), version, true)};
   for (size_t i = 0; i < kMaxMountEntries; ++i)
     writes.push_back(Write(File(std::to_string(i), 1), 0));
-  ASSERT_THAT(store_->WriteFiles(writes), IsOk());
-  EXPECT_THAT(store_->WriteFiles({Write(File("more"), 0)}),
+  ASSERT_THAT(Commit(writes), IsOk());
+  EXPECT_THAT(Commit({Write(File("more"), 0)}),
               FailsWith(StatusCode::kResourceExhausted, "50,000"));
 }
 
@@ -117,7 +121,7 @@ TEST_F(StoreTest, NoSequenceOfWritesLeavesAnEntryWithoutItsFolder) {
       writes.push_back(
           Write(random() % 2 == 0 ? File(path) : FolderEntry(path), version, random() % 4 == 0));
     }
-    applied += store_->WriteFiles(writes).ok() ? 1 : 0;
+    applied += Commit(writes).ok() ? 1 : 0;
     ASSERT_THAT(DecodeTree(EncodeTree(store_->ListFiles(volume_, "", true).value())), IsOk());
   }
   EXPECT_THAT(applied, testing::AllOf(testing::Gt(100), testing::Lt(500)));

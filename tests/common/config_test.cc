@@ -51,7 +51,8 @@ TEST(ConfigTest, AnErrorGivesItsLineAndKey) {
   } kCases[] = {
       {"\nmodel: {}",
        ":2: unknown key \"model\" in the configuration; the keys are models, agents"},
-      {"models:\n  m:\n    provider: gemini", ":3: provider must be openai, not \"gemini\""},
+      {"models:\n  m:\n    provider: gemini",
+       ":3: provider must be openai, anthropic or openai_responses, not \"gemini\""},
       {"models:\n  m:\n    max_tokens: -1", ":3: max_tokens must be a whole number"},
       {"models:\n  m:\n    idle_timeout: 30", ":3: idle_timeout must be a time with a unit"},
       {"models:\n  m:\n    temperature: nan", ":3: temperature must be a number"},

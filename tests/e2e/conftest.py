@@ -6,6 +6,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 import pytest
 
+from tests.support.mcp_servers import McpServers
 from tests.support.proxy import TamperingProxy
 from tests.support.scripted_model import ScriptedModel
 from tests.support.stack import Stack
@@ -56,3 +57,11 @@ def tamper_with(stack):
     yield insert
     for proxy in proxies:
         proxy.close()
+
+
+@pytest.fixture
+def mcp(tmp_path):
+    """Gives the configuration of servers made with the official MCP SDK."""
+    servers = McpServers(tmp_path)
+    yield servers
+    servers.close()

@@ -123,7 +123,9 @@ def test_files_go_up_and_come_down(stack, tmp_path):
     assert stack.deft("files", "put", "-", "/memories/note.md", input="tea").returncode == 0
 
     assert stack.deft("files", "ls", "/", "-r", "--thread", "t").stdout.splitlines() == [
+        "            /conversation_history/",
         "            /draft-skills/",
+        "            /large_tool_results/",
         "            /memories/",
         "3        -  /memories/note.md",
         "            /workspace/",

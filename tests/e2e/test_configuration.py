@@ -21,6 +21,70 @@ def main_model(**settings):
     return {"models": {"main": settings}}
 
 
+def child(parent=None, **settings):
+    return agent(subagents={"c": {"description": "Helps.", **settings}}, **parent or {})
+
+
+def denying(path, operations=("read",)):
+    return [{"operations": list(operations), "paths": [path], "mode": "deny"}]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (agent(skills=["/my-skills"]), "allow_unsigned: true"),
+        (agent(skills=[{"source": "/nowhere", "allow_unsigned": True}]), "/nowhere is not under"),
+        (
+            agent(skills_prompt="{skills_list} {skills_locations}"),
+            "lacks the slot {skills_load_warnings}",
+        ),
+        (agent(skills_prompt='{skills_list} {"a": 1}'), "a brace that is none of its slots"),
+        (agent(tools=["web_search"]), '"web_search" is not mcp:SERVER'),
+        (agent(skill_tools={"a": ["mcp:crm"]}), 'skill_tools.a: "mcp:crm" names none of'),
+        (agent(exclude_tools=["exec"]), '"exec" is not a built-in tool'),
+        (agent(tools=["execute"], exclude_tools=["execute"]), "both given and excluded"),
+        (agent(interrupt_on={"write_flie": True}), 'interrupt_on: "write_flie" is not'),
+        (agent(interrupt_on={"ls": {"when": {"path": "("}}}), "not a regular expression"),
+        (agent(permissions=denying("/etc/**")), "cannot be enforced"),
+        (agent(permissions=denying("/tmp/*")), "cannot be enforced"),
+        (agent(permissions=denying("secrets/**")), "is not absolute"),
+        (agent(permissions=denying("/workspace/../x")), "parent directory"),
+        (agent(permissions=denying("/workspace", [])), "needs operations and paths"),
+        (
+            agent(permissions=denying("/memories"), memory=["/memories/a"]),
+            "do not let the agent read",
+        ),
+        (agent(mounts=[{"path": "/usr", "scope": "user"}]), "its path is taken"),
+        (agent(mounts=[{"path": "/wiki"}]), "scope is not set"),
+        (agent(mounts=[{"path": "/workspace", "scope": "tenant"}]), "cannot be changed"),
+        (agent(consolidation={"agent": "nobody"}), "is not one of `agents`"),
+        (agent(consolidation={"agent": "default"}, memory=["/policies/a"]), "may write none"),
+        (agent(fork=True), "fork is not for a main agent"),
+        (child(description=""), "subagents.c: description is not set"),
+        (child(fork=True, model="main"), "model is not for a fork"),
+        (child(mounts=[{"path": "/wiki"}]), "mounts is not for a subagent"),
+        (child(response_schema='{"type": "thing"}'), "response_schema:"),
+        (child(response_schema='{"$ref": "http://127.0.0.1/schema"}'), "response_schema:"),
+        (child({"exclude_tools": ["execute"]}, tools=["execute"]), "more than its parent"),
+        (child({"exclude_tools": ["execute"]}, tools=["run_skill_script"]), "more than its parent"),
+        (
+            child({"tools": [{"tool": "delete", "roles": ["boss"]}]}, tools=["delete"]),
+            "more than its parent",
+        ),
+        (main_model(fallbacks=["main"]), "is not another of `models`"),
+        (main_model(thinking="adaptive"), "are for the provider anthropic"),
+        (main_model(provider="anthropic", thinking="lots"), "thinking must be"),
+        ({"mcp_servers": {"crm": {"tool_prefix": "a"}}}, "either a command or a url"),
+        (
+            {"mcp_servers": {"crm": {"url": "http://127.0.0.1", "headers": {"A": "b\nC: d"}}}},
+            "is malformed",
+        ),
+    ],
+)
+def test_an_agent_that_could_not_work_as_configured_does_not_start(stack, changes, cause):
+    assert cause in stack.refusal("agent", changes)
+
+
 @pytest.mark.parametrize(
     ("service", "changes", "cause"),
     [

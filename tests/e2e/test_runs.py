@@ -7,21 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import protos
-from tests.support.clients import Run, skill_files
-from tests.support.scripted_model import DONE, Reply, call, calls, delta, say
+from tests.support.clients import Run, read_until, skill_files
+from tests.support.scripted_model import DONE, Reply, call, calls, delta, held_at, say
 from tests.support.stack import wait_until
-
-
-def held_at(gate):
-    return Reply([delta(content="Before. "), gate, delta(content="After."), delta("stop"), DONE])
-
-
-def read_until(stream, condition):
-    return next(response for response in stream if condition(response))
-
-
-def cancel(user, **request):
-    return user.agent.CancelRun(protos.agent.CancelRunRequest(thread_id="t", **request)).cancelled
 
 
 def test_a_run_streams_its_numbered_events_and_the_log_holds_the_same(ada, model):
@@ -54,7 +42,7 @@ def test_a_run_streams_its_numbered_events_and_the_log_holds_the_same(ada, model
 def test_text_arrives_while_the_model_is_still_writing(ada, model, gate):
     model.queue(held_at(gate))
     stream = ada.start_run()
-    assert read_until(stream, lambda response: response.HasField("delta")).delta.text == "Before. "
+    assert next(each.delta.text for each in stream if each.HasField("delta")) == "Before. "
     gate.set()
     assert Run.read(stream).answer == "Before. After."
 
@@ -62,9 +50,7 @@ def test_text_arrives_while_the_model_is_still_writing(ada, model, gate):
 def test_a_run_goes_on_without_its_client_who_can_resume(ada, model, gate):
     model.queue(held_at(gate))
     stream = ada.start_run(thread_id="t")
-    seen = read_until(
-        stream, lambda response: response.event.HasField("prompt_changed")
-    ).event.sequence
+    seen = read_until(stream, "prompt_changed").sequence
     stream.cancel()
     assert "is busy with run-" in ada.run(thread_id="t").error
 
@@ -136,14 +122,14 @@ def test_a_run_stops_at_its_step_limit(stack, ada, model):
 def test_cancelling_stops_the_model_request(ada, model, gate):
     model.queue(held_at(gate))
     stream = ada.start_run(thread_id="t")
-    read_until(stream, lambda response: response.HasField("delta"))
-    assert not cancel(ada, run_id="run-another")
-    assert cancel(ada)
+    next(each for each in stream if each.HasField("delta"))
+    assert not ada.cancel(run_id="run-another")
+    assert ada.cancel()
 
     rest = Run.read(stream)
     assert (rest.code, rest.kinds) == ("CANCELLED", ["run_finished"])
     assert rest.one("run_finished").state == protos.events.RUN_STATE_CANCELLED
-    assert not cancel(ada)
+    assert not ada.cancel()
 
 
 @pytest.mark.parametrize("ending", ["cancel", "crash", "shutdown"])
@@ -158,9 +144,9 @@ def test_a_run_that_is_cut_off_keeps_what_was_done_and_the_thread_goes_on(
         )
     )
     stream = ada.start_run(thread_id="t")
-    read_until(stream, lambda response: response.event.HasField("tool_result"))
+    read_until(stream, "tool_result")
     if ending == "cancel":
-        cancel(ada)
+        ada.cancel()
         Run.read(stream)
     else:
         stack.restart("agent", signal.SIGKILL if ending == "crash" else signal.SIGTERM)
@@ -177,7 +163,7 @@ def test_a_run_that_is_cut_off_keeps_what_was_done_and_the_thread_goes_on(
 def test_sigterm_lets_a_run_finish_and_refuses_new_ones(stack, ada, model, gate):
     model.queue(held_at(gate))
     stream = ada.start_run()
-    read_until(stream, lambda response: response.HasField("delta"))
+    next(each for each in stream if each.HasField("delta"))
     stack.processes["agent"].terminate()
     wait_until(lambda: ada.run().code == "UNAVAILABLE")
     gate.set()

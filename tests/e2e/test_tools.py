@@ -59,10 +59,7 @@ def test_execute_reports_streams_status_and_limits(ada):
     assert (failed.content, failed.is_error) == ("out\n[stderr]\nerr\n[Exit code 3]", False)
     assert slow.content.startswith('so far\n[Not saved: "/workspace/pipe", which is a pipe')
     assert slow.content.endswith("[Timed out after 2s.]\n[Exit code 124]")
-    assert noisy.content.startswith("1\n2\n")
-    assert noisy.content.endswith("100000\n[Exit code 0]")
-    assert "characters are left out" in noisy.content
-    assert len(noisy.content) < 80_200
+    assert ada.get(noisy.offloaded_to).splitlines()[:-1] == [b"%d" % n for n in range(1, 100_001)]
     assert binary.content == "a\ufffd\ufffdb\n[Exit code 0]"
 
 
@@ -72,7 +69,7 @@ def test_calls_run_side_by_side_and_go_back_to_the_model_in_their_order(ada, mod
     told = [message["tool_call_id"] for message in model.requests[-1]["messages"][-2:]]
     assert finished == [quick.call_id, slow.call_id]
     assert told == [slow.call_id, quick.call_id]
-    assert quick.content == "/draft-skills/\n/memories/\n/skills/\n/workspace/"
+    assert quick.content.endswith("/memories/\n/skills/\n/workspace/")
 
 
 def test_parallel_edits_of_one_file_all_apply(ada):

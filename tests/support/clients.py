@@ -44,6 +44,7 @@ class Run:
     thread_id: str = ""
     events: list = field(default_factory=list)
     deltas: list = field(default_factory=list)
+    queued_run_id: str = ""
     code: str = "OK"
     error: str = ""
 
@@ -55,8 +56,10 @@ class Run:
                 run.thread_id = getattr(response, "thread_id", "")
                 if response.HasField("event"):
                     run.events.append(response.event)
-                else:
+                elif response.HasField("delta"):
                     run.deltas.append(response.delta.text)
+                else:
+                    run.queued_run_id = response.queued_run_id
         except grpc.RpcError as error:
             run.code, run.error = error.code().name, error.details()
         return run
@@ -88,6 +91,35 @@ class Run:
     @property
     def diagnostics(self):
         return [diagnostic.code for diagnostic in self.one("skills_loaded").diagnostics]
+
+    @property
+    def skills(self):
+        return [skill.name for skill in self.one("skills_loaded").skills]
+
+    @property
+    def warnings(self):
+        return [warning.code for warning in self.all("warning")]
+
+    @property
+    def pending(self):
+        """The calls that it has paused for."""
+        assert (self.code, self.kinds[-1:]) == ("OK", ["run_paused"]), self.error
+        return list(self.events[-1].run_paused.calls)
+
+    @property
+    def told(self):
+        """What the main agent's tools gave, in the order that they finished."""
+        own = [event for event in self.events if not event.parent_call_id]
+        return [event.tool_result.content for event in own if event.HasField("tool_result")]
+
+
+def decide(pending, verdict="approve", **more):
+    return {"call_id": pending.call_id, "type": f"DECISION_TYPE_{verdict.upper()}", **more}
+
+
+def read_until(stream, kind):
+    """Reads a stream up to its next event of this kind, and returns that."""
+    return next(response.event for response in stream if response.event.HasField(kind))
 
 
 @dataclass
@@ -169,10 +201,28 @@ class User:
         request = protos.agent.WatchThreadRequest(thread_id=thread_id, after_sequence=after)
         return Run.read(self.agent.WatchThread(request))
 
+    def resume(self, *decisions, thread_id="t", **request):
+        request = protos.agent.ResumeRunRequest(thread_id=thread_id, decisions=decisions, **request)
+        return Run.read(self.agent.ResumeRun(request))
+
+    def ask(self, method, **fields):
+        """Makes one of the agent service's calls."""
+        return getattr(self.agent, method)(getattr(protos.agent, f"{method}Request")(**fields))
+
+    def cancel(self, thread_id="t", **request):
+        return self.ask("CancelRun", thread_id=thread_id, **request).cancelled
+
+    def thread(self, thread_id="t"):
+        return self.ask("GetThread", thread_id=thread_id).thread
+
+    def attempt(self, *named_arguments, thread_id="t", **request):
+        """Has the scripted model make these calls in one reply, and returns the run."""
+        self.stack.model.queue(calls(*named_arguments))
+        return self.run(thread_id=thread_id, **request)
+
     def tools(self, *named_arguments, thread_id="t"):
         """Has the scripted model make these calls in one reply, and returns their results."""
-        self.stack.model.queue(calls(*named_arguments))
-        run = self.run(thread_id=thread_id)
+        run = self.attempt(*named_arguments, thread_id=thread_id)
         assert run.code == "OK", run.error
         return run.results
 

@@ -51,6 +51,25 @@ def call(name, **arguments):
     return calls((name, arguments))
 
 
+def held_at(gate):
+    """A reply that stops halfway until the Event is set."""
+    return Reply([delta(content="Before. "), gate, delta(content="After."), delta("stop"), DONE])
+
+
+def with_usage(reply, input_tokens, output_tokens=0):
+    usage = {"usage": {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}}
+    return Reply([*reply.parts[:-1], usage, DONE])
+
+
+def tool_names(request):
+    return [tool["function"]["name"] for tool in request.get("tools", [])]
+
+
+def text_of(request):
+    """Every message's text, the system prompt's too."""
+    return "\n".join(str(message["content"]) for message in request["messages"])
+
+
 def error(status, message, **headers):
     body = json.dumps({"error": {"message": message}}).encode()
     return Reply([body], status, {key.replace("_", "-"): value for key, value in headers.items()})
@@ -119,9 +138,13 @@ class ScriptedModel(ThreadingHTTPServer):
         return [json.loads(received.body) for received in self.received]
 
     @property
+    def last(self):
+        return json.loads(self.received[-1].body)
+
+    @property
     def system_prompt(self):
         """Of the last request."""
-        return json.loads(self.received[-1].body)["messages"][0]["content"]
+        return self.last["messages"][0]["content"]
 
     def answer(self, handler, body):
         with self._lock:

@@ -18,7 +18,7 @@ from tests.support.scripted_model import MODEL_NAME
 
 BIN = Path(os.environ.get("DEFT_BIN", ROOT / "build" / "bin"))
 SALES_SKILL = ROOT / "examples" / "skills" / "sales-summary"
-ALL_ROLES = ("publisher", "platform-admin", "executor")
+ALL_ROLES = ("publisher", "platform-admin", "executor", "memory-admin")
 SECTIONS = {"registry": "registry", "sandbox": "sandbox", "agent": "agent_service"}
 
 

@@ -7,53 +7,41 @@
 #include <string_view>
 #include <vector>
 
-#include "agent_service/middleware/skills/source.h"
-#include "deft/v1/config.pb.h"
-#include "deft/v1/events.pb.h"
+#include "agent_service/middleware/skills/resolution.h"
 
 namespace deft::agent {
 
-struct LoadedSource {
-  const v1::SkillSourceConfig* config;
-  std::shared_ptr<const SourceSnapshot> snapshot;
-
-  friend bool operator==(const LoadedSource&, const LoadedSource&) = default;
-};
-
-struct CatalogEntry {
-  std::shared_ptr<const Skill> skill;
-  v1::LoadedSkill description;
+// The SkillSet for the sandbox, and the namespaces whose indexes must go with it.
+struct ShellSkills {
+  std::shared_ptr<const std::string> blob;
+  std::string digest;
+  std::set<std::string> namespaces;
 };
 
 // The skills that a run has, one for each name. Immutable, so runs share it.
 class Catalog {
  public:
-  // The last skill of a name wins, and takes the first one's place in the list. An unsigned skill
-  // displaces a signed one only if its source may. Whichever loses is reported.
-  explicit Catalog(std::vector<LoadedSource> sources);
+  Catalog(Resolution resolution, AccessPolicy policy);
 
-  const std::vector<LoadedSource>& sources() const { return sources_; }
-  const std::vector<CatalogEntry>& entries() const { return entries_; }
-  const Diagnostics& diagnostics() const { return diagnostics_; }
+  const Resolution& resolution() const { return resolution_; }
+  const std::vector<CatalogEntry>& entries() const { return resolution_.entries; }
 
-  // Null if there is no such skill.
+  // By name, and by the path of its SKILL.md. Null if there is no such skill.
   const CatalogEntry* Find(std::string_view name) const;
+  const CatalogEntry* FindByPath(std::string_view path) const;
 
-  // The SkillSet for the sandbox, and the namespaces whose indexes must go with it.
-  const std::shared_ptr<const std::string>& set_blob() const { return set_blob_; }
-  const std::string& set_digest() const { return set_digest_; }
-  const std::set<std::string>& namespaces() const { return namespaces_; }
+  // Whether `entry` is under /skills. A hidden skill is only if it is among those `revealed`.
+  static bool IsMounted(const CatalogEntry& entry, const std::set<std::string>& revealed);
+
+  // With no skill revealed, this costs nothing.
+  std::shared_ptr<const ShellSkills> ForShell(const std::set<std::string>& revealed) const;
 
  private:
-  void Add(const std::shared_ptr<const Skill>& skill, const v1::SkillSourceConfig& source);
-
-  std::vector<LoadedSource> sources_;
-  std::vector<CatalogEntry> entries_;
-  std::map<std::string, size_t, std::less<>> places_;
-  Diagnostics diagnostics_;
-  std::shared_ptr<const std::string> set_blob_;
-  std::string set_digest_;
-  std::set<std::string> namespaces_;
+  Resolution resolution_;
+  AccessPolicy policy_;
+  std::map<std::string, size_t, std::less<>> by_name_;
+  std::map<std::string, size_t, std::less<>> by_path_;
+  std::shared_ptr<const ShellSkills> usual_shell_skills_;
 };
 
 }  // namespace deft::agent

@@ -29,10 +29,13 @@ class FolderSource final : public SkillSource {
     diagnostics = found->diagnostics;
     for (const fs::path& folder : found->folders) {
       auto [reading, bundle] = ReadSkillFolder(folder, Reading::kLenient);
-      diagnostics.insert(diagnostics.end(), reading.diagnostics.begin(), reading.diagnostics.end());
-      if (!reading.ok() || !bundle) continue;
+      if (!reading.ok() || !bundle) {
+        diagnostics.insert(diagnostics.end(), reading.diagnostics.begin(),
+                           reading.diagnostics.end());
+        continue;
+      }
       ASSIGN_OR_RETURN(snapshot->skills.emplace_back(),
-                       Skill::FromUnsigned(*bundle, std::move(reading.frontmatter), run));
+                       Skill::FromUnsigned(*bundle, std::move(reading), run.files()));
     }
     return snapshot;
   }

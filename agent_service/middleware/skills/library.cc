@@ -1,73 +1,183 @@
 #include "agent_service/middleware/skills/library.h"
 
+#include <algorithm>
+#include <map>
 #include <utility>
 
-#include "agent_service/middleware/skills/folder_source.h"
-#include "agent_service/middleware/skills/registry_source.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
 namespace {
 
-constexpr size_t kDefaultCatalogTokens = 4'000;
+using SkillOrWhyNot = StatusOr<std::shared_ptr<const Skill>>;
 
-StatusOr<std::unique_ptr<const SkillSource>> MakeSource(const v1::SkillSourceConfig& config,
-                                                        const fs::path& config_folder,
-                                                        RegistryView* registry) {
-  const std::string_view text = config.source();
-  const std::string_view rest = text.substr(text.find(':') + 1);
-  if (text.starts_with("registry:")) {
-    if (registry == nullptr)
-      return InvalidArgument("it needs agent_service.registry, which is not set");
-    ASSIGN_OR_RETURN(SkillReference reference, SkillReference::Parse(rest));
-    return MakeRegistrySource(std::move(reference), *registry);
+SkillOrWhyNot RestoreUnsigned(const v1::LoadedSkill& loaded, bool is_editable,
+                              const FileTree& files) {
+  ASSIGN_OR_RETURN(const std::string text, files.Content(loaded.digest()));
+  ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(text));
+  ASSIGN_OR_RETURN(const std::string instructions,
+                   files.Content(manifest.instructions()->digest()));
+  return Skill::FromStored(manifest,
+                           ReadFrontmatter(instructions, Reading::kLenient, loaded.path(), ""),
+                           std::string(is_editable ? ParentOf(loaded.path()) : ""), files);
+}
+
+// PERMISSION_DENIED: `index` no longer vouches for it.
+Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, RegistryView& registry,
+                                  const VerifiedIndex& index) {
+  const v1::IndexedSkill* listed = index.FindSkill(loaded.name());
+  if (listed == nullptr) co_return PermissionDenied("the registry no longer lists it");
+  const auto version =
+      std::ranges::find(listed->versions(), loaded.version(), &v1::IndexedVersion::version);
+  if (version == listed->versions().end() || version->revoked() ||
+      version->digest() != loaded.digest()) {
+    co_return PermissionDenied("the registry has withdrawn its version {}", loaded.version());
   }
-  if (text.starts_with("dir:") && !rest.empty()) {
-    if (!config.allow_unsigned()) {
-      return InvalidArgument(
-          "its skills are unsigned; to use them, write {{source: {}, allow_unsigned: true}}",
-          Quote(text));
-    }
-    return MakeFolderSource((config_folder / rest).lexically_normal());
-  }
-  return InvalidArgument("a source is registry:NAMESPACE[/NAME[@VERSION]] or dir:PATH");
+  CO_ASSIGN_OR_RETURN(const auto snapshot,
+                      co_await registry.Fetch(run, index, loaded.name(), *version));
+  if (snapshot->skills.empty()) co_return PermissionDenied("it no longer loads");
+  co_return snapshot->skills.front();
 }
 
 }  // namespace
 
 StatusOr<std::shared_ptr<const SkillLibrary>> SkillLibrary::Create(const v1::AgentConfig& config,
                                                                    const fs::path& config_folder,
+                                                                   const Layout& layout,
                                                                    RegistryView* registry) {
   auto library = std::make_shared<SkillLibrary>();
   library->registry_ = registry;
-  library->token_budget_ =
-      config.catalog_tokens() > 0 ? config.catalog_tokens() : kDefaultCatalogTokens;
+  library->rules_ = layout.policy().digest();
+  ASSIGN_OR_RETURN(library->style_, ListingStyle::Create(config));
   for (const v1::SkillSourceConfig& source : config.skills()) {
-    ASSIGN_OR_RETURN(auto loader, Annotate(MakeSource(source, config_folder, registry),
-                                           "the source " + Quote(source.source())));
-    library->sources_.push_back({source, std::move(loader)});
+    ASSIGN_OR_RETURN(library->sources_.emplace_back(),
+                     Annotate(ConfiguredSource::Create(source, config_folder, layout, registry),
+                              "the source " + Quote(source.source())));
   }
   return library;
 }
 
-Task<StatusOr<std::shared_ptr<const ListedCatalog>>> SkillLibrary::Load(Run& run) const {
+std::vector<const ConfiguredSource*> SkillLibrary::SourcesOf(const Caller& caller) const {
+  std::vector<const ConfiguredSource*> theirs;
+  for (const ConfiguredSource& source : sources_) {
+    if (caller.IsAmong(source.config.roles())) theirs.push_back(&source);
+  }
+  return theirs;
+}
+
+std::string SkillLibrary::SettingsDigest(const Caller& caller) const {
+  std::string settings = rules_;
+  for (const ConfiguredSource* source : SourcesOf(caller)) {
+    settings +=
+        fmt::format("\n{} {}", source - sources_.data(), source->config.SerializeAsString());
+  }
+  return Digest::Of(settings).text();
+}
+
+Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
   std::vector<LoadedSource> loaded;
-  for (const auto& [config, loader] : sources_) {
-    CO_ASSIGN_OR_RETURN(auto snapshot,
-                        Annotate(co_await loader->Load(run), "cannot load " + config.source()));
-    loaded.push_back({&config, std::move(snapshot)});
+  std::string key = run.caller().tenant;
+  for (const ConfiguredSource* source : SourcesOf(run.caller())) {
+    CO_ASSIGN_OR_RETURN(auto snapshot, Annotate(co_await source->loader->Load(run),
+                                                "cannot load " + source->config.source()));
+    key += fmt::format("\n{} {}", source - sources_.data(), snapshot->Identity());
+    loaded.push_back({source, std::move(snapshot)});
   }
-  const std::string& tenant = run.caller().tenant;
-  if (auto latest = latest_by_tenant_.Find(tenant);
-      latest && (*latest)->catalog.sources() == loaded) {
-    co_return *std::move(latest);
+  if (auto kept = catalogs_.Find(key)) co_return *std::move(kept);
+  co_return co_await Keep(run, key, Resolve(loaded, run.files().policy()));
+}
+
+Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::string digest) const {
+  CO_ASSIGN_OR_RETURN(const auto stored, co_await Stored(run, digest));
+  const Record& record = stored->record;
+  if (record.settings_digest() != SettingsDigest(run.caller())) co_return co_await Load(run);
+
+  std::map<std::string, std::shared_ptr<const VerifiedIndex>> indexes;
+  std::string key = fmt::format("{}\n{}", run.caller().tenant, digest);
+  for (const std::string& name : stored->namespaces) {
+    CO_ASSIGN_OR_RETURN(const auto current, Annotate(co_await registry_->Index(run, name),
+                                                     "cannot load registry:" + name));
+    key +=
+        fmt::format(" {}.{}", current.index->position().epoch, current.index->position().sequence);
+    indexes[name] = current.index;
   }
-  Catalog catalog(std::move(loaded));
-  Listing listing = ListCatalog(catalog, token_budget_);
-  auto fresh =
-      std::make_shared<const ListedCatalog>(ListedCatalog{std::move(catalog), std::move(listing)});
-  latest_by_tenant_.Put(tenant, fresh);
-  co_return fresh;
+  if (auto kept = catalogs_.Find(key)) co_return *std::move(kept);
+
+  Resolution resolution{.sources = SourcesOf(run.caller()),
+                        .shared_diagnostics = {record.shared_diagnostics().begin(),
+                                               record.shared_diagnostics().end()},
+                        .private_diagnostics = {record.private_diagnostics().begin(),
+                                                record.private_diagnostics().end()}};
+  for (const Record::Entry& entry : record.entries()) {
+    const ConfiguredSource& source = sources_.at(entry.source());
+    SkillOrWhyNot skill;
+    if (entry.skill().signed_()) {
+      skill =
+          co_await RestoreSigned(run, entry.skill(), *registry_, *indexes.at(entry.namespace_()));
+    } else {
+      skill = co_await run.bulk().Run(
+          [&] { return RestoreUnsigned(entry.skill(), source.is_editable(), run.files()); });
+    }
+    if (absl::IsPermissionDenied(skill.status())) {
+      resolution.shared_diagnostics.push_back(Error(
+          entry.skill().path(), {"withdrawn", 0, MessageOf(skill.status()), "Reload the skills"}));
+      continue;
+    }
+    CO_RETURN_IF_ERROR(Annotate(skill.status(), "cannot load " + entry.skill().path()));
+    resolution.entries.emplace_back(*std::move(skill), source);
+  }
+  co_return co_await Keep(run, key, std::move(resolution));
+}
+
+Task<StatusOr<std::shared_ptr<const SkillLibrary::StoredCatalog>>> SkillLibrary::Stored(
+    Run& run, const std::string& digest) const {
+  const std::string key = fmt::format("{}\n{}", run.caller().tenant, digest);
+  if (auto kept = stored_.Find(key)) co_return *std::move(kept);
+  auto stored = std::make_shared<StoredCatalog>();
+  CO_ASSIGN_OR_RETURN(stored->record, co_await run.bulk().Run([&] {
+    return ReadCatalogRecord(run.store(), run.caller().tenant, digest);
+  }));
+  for (const Record::Entry& entry : stored->record.entries()) {
+    if (entry.skill().signed_()) stored->namespaces.insert(entry.namespace_());
+  }
+  stored_.Put(key, stored);
+  co_return stored;
+}
+
+Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Keep(Run& run, const std::string& key,
+                                                            Resolution resolution) const {
+  co_return co_await run.bulk().Run([&]() -> StatusOr<CatalogPtr> {
+    Record record;
+    record.set_settings_digest(SettingsDigest(run.caller()));
+    record.mutable_shared_diagnostics()->Add(resolution.shared_diagnostics.begin(),
+                                             resolution.shared_diagnostics.end());
+    record.mutable_private_diagnostics()->Add(resolution.private_diagnostics.begin(),
+                                              resolution.private_diagnostics.end());
+    for (const CatalogEntry& entry : resolution.entries) {
+      Record::Entry& kept = *record.add_entries();
+      *kept.mutable_skill() = entry.description;
+      kept.set_source(entry.source - sources_.data());
+      if (entry.skill->release) kept.set_namespace_(entry.skill->release->statement().namespace_());
+    }
+    ASSIGN_OR_RETURN(const Digest digest, run.files().Keep(record.SerializeAsString()));
+
+    Catalog catalog(std::move(resolution), run.files().policy());
+    Listing listing = ListCatalog(catalog, style_);
+    listing.event.set_catalog_digest(digest.text());
+    auto fresh = std::make_shared<const ListedCatalog>(
+        ListedCatalog{std::move(catalog), std::move(listing)});
+    catalogs_.Put(key, fresh);
+    return fresh;
+  });
+}
+
+StatusOr<storage::v1::CatalogRecord> ReadCatalogRecord(Store& store, std::string_view tenant,
+                                                       std::string_view digest) {
+  ASSIGN_OR_RETURN(const Digest parsed, Digest::Parse(digest));
+  ASSIGN_OR_RETURN(const std::string blob, store.GetBlob(tenant, parsed));
+  storage::v1::CatalogRecord record;
+  if (!record.ParseFromString(blob)) return DataLoss("the stored catalogue {} is damaged", digest);
+  return record;
 }
 
 }  // namespace deft::agent

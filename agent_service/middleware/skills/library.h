@@ -1,13 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "agent_service/middleware/skills/catalog.h"
 #include "agent_service/middleware/skills/disclosure.h"
-#include "agent_service/middleware/skills/registry_view.h"
 #include "common/base/host_file.h"
 #include "common/base/lru_cache.h"
+#include "deft/storage/v1/records.pb.h"
 #include "deft/v1/config.pb.h"
 
 namespace deft::agent {
@@ -17,32 +18,53 @@ struct ListedCatalog {
   Listing listing;
 };
 
-// One agent's ordered sources. Thread-safe.
+// One agent's ordered sources. While they do not change, runs get the same catalogue, at a cost
+// that does not depend on how many released skills it has. Thread-safe.
 class SkillLibrary {
  public:
-  // A relative "dir:" starts at `config_folder`. `registry` is null if the service has none.
-  //
-  // INVALID_ARGUMENT: a source is malformed, is unsigned without leave, or needs the registry.
+  using CatalogPtr = std::shared_ptr<const ListedCatalog>;
+
+  // Fails as ConfiguredSource::Create and ListingStyle::Create do.
   static StatusOr<std::shared_ptr<const SkillLibrary>> Create(const v1::AgentConfig& config,
                                                               const fs::path& config_folder,
+                                                              const Layout& layout,
                                                               RegistryView* registry);
 
   RegistryView* registry() const { return registry_; }
+  const std::vector<ConfiguredSource>& sources() const { return sources_; }
 
-  // The skills as they are now. While no source changes, runs get the same catalogue, at a cost
-  // that does not depend on its size.
-  Task<StatusOr<std::shared_ptr<const ListedCatalog>>> Load(Run& run) const;
+  // The skills of the caller's sources, as they are now.
+  Task<StatusOr<CatalogPtr>> Load(Run& run) const;
+
+  // The catalogue that SkillsLoaded.catalog_digest names, without whatever the registry has since
+  // withdrawn. If the caller no longer has the same sources under the same rules, it is as Load.
+  Task<StatusOr<CatalogPtr>> Restore(Run& run, std::string digest) const;
 
  private:
-  struct Source {
-    v1::SkillSourceConfig config;
-    std::unique_ptr<const SkillSource> loader;
+  using Record = storage::v1::CatalogRecord;
+
+  struct StoredCatalog {
+    Record record;
+    std::set<std::string> namespaces;
   };
 
-  std::vector<Source> sources_;
-  size_t token_budget_ = 0;
+  std::vector<const ConfiguredSource*> SourcesOf(const Caller& caller) const;
+  std::string SettingsDigest(const Caller& caller) const;
+  Task<StatusOr<std::shared_ptr<const StoredCatalog>>> Stored(Run& run,
+                                                              const std::string& digest) const;
+  Task<StatusOr<CatalogPtr>> Keep(Run& run, const std::string& key, Resolution resolution) const;
+
+  std::vector<ConfiguredSource> sources_;
+  std::string rules_;
+  ListingStyle style_;
   RegistryView* registry_ = nullptr;
-  mutable LruCache<std::shared_ptr<const ListedCatalog>> latest_by_tenant_{1'024};
+  // Each key begins with the tenant.
+  mutable LruCache<CatalogPtr> catalogs_{256};
+  mutable LruCache<std::shared_ptr<const StoredCatalog>> stored_{256};
 };
+
+// The record that a SkillsLoaded event names. May block.
+StatusOr<storage::v1::CatalogRecord> ReadCatalogRecord(Store& store, std::string_view tenant,
+                                                       std::string_view digest);
 
 }  // namespace deft::agent

@@ -35,6 +35,7 @@ class RegistrySource final : public SkillSource {
     if (current.outage.ok()) co_return snapshot;
 
     auto stale = std::make_shared<SourceSnapshot>(*snapshot);
+    stale->known_identity = snapshot->Identity() + " stale";
     stale->diagnostics.push_back(
         Warning(Label(reference_.name),
                 {"registry-unreachable", 0,
@@ -80,6 +81,7 @@ class RegistrySource final : public SkillSource {
       whole->diagnostics.insert(whole->diagnostics.end(), part->diagnostics.begin(),
                                 part->diagnostics.end());
     }
+    whole->known_identity = whole->Identity();
     co_return whole;
   }
 

@@ -76,12 +76,13 @@ Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
   if (reading.ok() && reading.frontmatter.name() != name) {
     co_return PermissionDenied("it was released under a name that is not its own");
   }
-  auto snapshot =
-      std::make_shared<SourceSnapshot>(SourceSnapshot{.diagnostics = reading.diagnostics});
+  auto snapshot = std::make_shared<SourceSnapshot>();
   if (reading.ok()) {
     CO_ASSIGN_OR_RETURN(snapshot->skills.emplace_back(), co_await run.bulk().Run([&] {
-      return Skill::FromRelease(verified, std::move(reading.frontmatter), run);
+      return Skill::FromRelease(verified, std::move(reading), run.files());
     }));
+  } else {
+    snapshot->diagnostics = std::move(reading.diagnostics);
   }
   versions_.Put(key, snapshot);
   co_return snapshot;

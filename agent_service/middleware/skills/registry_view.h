@@ -25,8 +25,7 @@ class RegistryView {
   // Asks the registry every time, so a skill is there for the first run after it is published.
   //
   // FAILED_PRECONDITION: the index is untrusted, has expired, or is older than one seen before,
-  // even
-  //   by an earlier process.
+  //   even by an earlier process.
   // UNAVAILABLE: the registry cannot be reached, and no unexpired index is at hand.
   Task<StatusOr<CurrentIndex>> Index(Run& run, const std::string& namespace_name);
 

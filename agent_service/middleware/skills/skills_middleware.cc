@@ -1,64 +1,229 @@
 #include "agent_service/middleware/skills/skills_middleware.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <utility>
 
+#include <re2/re2.h>
+
+#include "agent_service/middleware/skills/allowed_tools.h"
+#include "agent_service/middleware/skills/instructions.h"
 #include "agent_service/middleware/skills/skills_mount.h"
-#include "common/files/path.h"
+#include "common/base/text.h"
 
 namespace deft::agent {
 namespace {
 
+constexpr size_t kMaxNamesSuggested = 20;
+
+// The request's names, and then each "/name" that its message starts with. A mount's path is text.
+std::vector<std::string> PinnedNames(Run& run) {
+  static const RE2 kCommand(R"(/([^\s/]+)(?:\s+|$))");
+  const auto& asked = run.history().started().pinned_skills();
+  std::vector<std::string> names(asked.begin(), asked.end());
+  re2::StringPiece message =
+      run.conversation().Latest(v1::Event::kUserMessage).user_message().text();
+  for (std::string name; RE2::Consume(&message, kCommand, &name);) {
+    if ('/' + name == kSkillsPath ||
+        std::ranges::count(run.files().mounts(), '/' + name, &Mount::path) > 0)
+      break;
+    names.push_back(name);
+  }
+  return names;
+}
+
+Status UnknownSkill(std::string_view name, const Catalog& catalog) {
+  std::vector<std::string_view> names;
+  for (const CatalogEntry& entry : catalog.entries()) {
+    if (names.size() < kMaxNamesSuggested) names.push_back(entry.skill->name());
+  }
+  return NotFound(
+      "there is no skill {} to pin; {}{}{}. To start a message with a slash, put a space before it",
+      Quote(name), names.empty() ? "none is loaded" : "the skills are ", fmt::join(names, ", "),
+      names.size() < catalog.entries().size() ? " and more" : "");
+}
+
+class NoSkills final : public Middleware {
+ public:
+  Task<Status> BeforeRun(Run& run) override {
+    const auto& pinned = run.history().started().pinned_skills();
+    if (pinned.empty() || !run.parent_call_id().empty()) co_return OkStatus();
+    co_return NotFound("there is no skill {} to pin: this agent has no sources", Quote(pinned[0]));
+  }
+};
+
 class SkillsMiddleware final : public Middleware {
  public:
-  explicit SkillsMiddleware(std::shared_ptr<const SkillLibrary> library)
-      : library_(std::move(library)) {}
+  explicit SkillsMiddleware(SkillOptions options) : options_(std::move(options)) {}
 
   Task<Status> BeforeRun(Run& run) override {
-    CO_ASSIGN_OR_RETURN(skills_, co_await library_->Load(run));
-    run.files().Add(
-        MakeSkillsMount({skills_, &skills_->catalog}, active_, library_->registry(), run));
-    v1::Event event;
-    *event.mutable_skills_loaded() = skills_->listing.event;
-    co_return co_await run.Record(std::move(event));
+    const bool resumes = run.conversation().steps() > 0;
+    const std::string earlier = CatalogToKeep(run);
+    CO_ASSIGN_OR_RETURN(skills_,
+                        co_await (earlier.empty() ? options_.library->Load(run)
+                                                  : options_.library->Restore(run, earlier)));
+    if (!resumes || skills_->listing.event.catalog_digest() != earlier) {
+      v1::Event event;
+      *event.mutable_skills_loaded() = skills_->listing.event;
+      CO_RETURN_IF_ERROR(co_await run.Record(std::move(event)));
+    }
+    if (!resumes && run.parent_call_id().empty()) CO_RETURN_IF_ERROR(co_await Pin(run));
+
+    std::set<std::string> revealed;
+    for (const CatalogEntry* entry : ActiveEntries(run)) {
+      if (entry->description.hidden()) revealed.insert(entry->skill->name());
+    }
+    run.files().Add(MakeSkillsMount({skills_, &catalog()}, std::move(revealed),
+                                    options_.library->registry(), run));
+    co_return OkStatus();
   }
 
-  Task<StatusOr<v1::AssistantMessage>> AroundModelCall(Run& /*run*/, ModelRequest& request,
-                                                       const NextModelCall& next) override {
+  void Compose(const Run& run, ModelRequest& request) override {
     request.AddSection(skills_->listing.prompt_section);
-    return next();
+    for (const CatalogEntry* entry : ActiveEntries(run)) {
+      if (!entry->unlocks_tools()) continue;
+      for (std::string& name : entry->skill->include_tools())
+        request.unlocked.insert(std::move(name));
+    }
+  }
+
+  // Fixed before the calls start, so that it does not depend on which of them ends first.
+  Task<Status> BeforeToolCalls(Run& run, const Tools& /*shown*/) override {
+    allowed_tools_.clear();
+    if (!options_.enforce_allowed_tools) co_return OkStatus();
+    for (const CatalogEntry* entry : ActiveEntries(run)) {
+      if (!run.conversation().active_skills().at(entry->skill->name()).is_from_this_run) continue;
+      const auto& listed = entry->skill->frontmatter.allowed_tools();
+      allowed_tools_.insert(listed.begin(), listed.end());
+    }
+    co_return OkStatus();
   }
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
                                             const NextToolCall& next) override {
-    CO_ASSIGN_OR_RETURN(ToolOutput output, co_await next());
+    const bool is_allowed = allowed_tools_.empty() ||
+                            std::ranges::any_of(allowed_tools_, [&](const std::string& entry) {
+                              return AllowsCall(entry, call);
+                            });
+    if (!is_allowed && call.name() != "read_file") co_return NotAllowed();
+    StatusOr<ToolOutput> output = co_await next();
+    if (!is_allowed && !(output.ok() && IsOfASkill(run, output->result.file_read().path())))
+      co_return NotAllowed();
     // Judged by the file that was read, so it does not matter how the path was spelled.
-    const v1::FileEntry& file = output.result.file_read();
-    const CatalogEntry* entry = skills_->catalog.Find(NameOf(ParentOf(file.path())));
-    if (entry == nullptr || entry->description.path() != file.path()) co_return output;
-
-    CO_ASSIGN_OR_RETURN(const TextRange range, RequestedRange(call));
-    CO_ASSIGN_OR_RETURN(const std::string text,
-                        co_await run.bulk().Run([&] { return run.files().Read(file); }));
-    CO_ASSIGN_OR_RETURN(*output.result.mutable_content(),
-                        ShowInstructions(*entry->skill, text, range));
-    if (active_->insert(entry->skill->name()).second) {
-      *output.events.emplace_back().mutable_skill_activated()->mutable_skill() = entry->description;
-    }
+    const CatalogEntry* entry =
+        output.ok() ? catalog().FindByPath(output->result.file_read().path()) : nullptr;
+    if (entry != nullptr && (!entry->description.hidden() || IsActive(run, *entry)))
+      CO_RETURN_IF_ERROR(co_await Activate(run, call, *entry, *output));
     co_return output;
   }
 
  private:
-  std::shared_ptr<const SkillLibrary> library_;
-  std::shared_ptr<const ListedCatalog> skills_;
-  std::shared_ptr<std::set<std::string>> active_ = std::make_shared<std::set<std::string>>();
+  const Catalog& catalog() const { return skills_->catalog; }
+
+  // The digest of the catalogue that this run must have, or "" to load one.
+  std::string CatalogToKeep(const Run& run) const {
+    const auto digest_in = [](const Conversation& conversation) {
+      return conversation.Latest(v1::Event::kSkillsLoaded).skills_loaded().catalog_digest();
+    };
+    if (run.conversation().steps() > 0) return digest_in(run.conversation());
+    if (options_.inherits) return digest_in(run.history().main());
+    return options_.per_thread && !AsksToReload(run) ? digest_in(run.conversation()) : "";
+  }
+
+  // Sending a skill's files is asking too.
+  bool AsksToReload(const Run& run) const {
+    const v1::Event& sent = run.conversation().Latest(v1::Event::kFilesSent);
+    const auto is_in_a_source = [&](const v1::FileChange& change) {
+      return std::ranges::any_of(options_.library->sources(), [&](const ConfiguredSource& source) {
+        return IsBelow(change.entry().path(), source.location);
+      });
+    };
+    return run.history().started().reload_skills() ||
+           (sent.run_id() == run.id() &&
+            std::ranges::any_of(sent.files_sent().changes(), is_in_a_source));
+  }
+
+  // The instructions of another version do not count.
+  static bool IsActive(const Run& run, const CatalogEntry& entry) {
+    const auto active = run.conversation().active_skills().find(entry.skill->name());
+    return active != run.conversation().active_skills().end() &&
+           active->second.skill.digest() == entry.description.digest();
+  }
+
+  std::vector<const CatalogEntry*> ActiveEntries(const Run& run) const {
+    std::vector<const CatalogEntry*> entries;
+    for (const auto& [name, active] : run.conversation().active_skills()) {
+      const CatalogEntry* entry = catalog().Find(name);
+      if (entry != nullptr && IsActive(run, *entry)) entries.push_back(entry);
+    }
+    return entries;
+  }
+
+  bool IsOfASkill(const Run& run, std::string_view path) const {
+    return IsBelow(path, kSkillsPath) || IsBelow(path, kLargeResultsPath) ||
+           IsBelow(path, kHistoryPath) || catalog().FindByPath(path) != nullptr ||
+           std::ranges::any_of(ActiveEntries(run), [&](const CatalogEntry* entry) {
+             return IsBelow(path, entry->skill->folder());
+           });
+  }
+
+  Status NotAllowed() const {
+    return PermissionDenied("the active skills allow only {}", fmt::join(allowed_tools_, ", "));
+  }
+
+  Task<Status> Pin(Run& run) const {
+    std::vector<v1::Event> events;
+    std::set<std::string> seen;
+    for (const std::string& name : PinnedNames(run)) {
+      const CatalogEntry* entry = catalog().Find(name);
+      if (entry == nullptr) co_return UnknownSkill(name, catalog());
+      if (!seen.insert(name).second) continue;
+      v1::SkillActivated& activated = *events.emplace_back().mutable_skill_activated();
+      *activated.mutable_skill() = entry->description;
+      if (IsActive(run, *entry)) continue;
+      CO_ASSIGN_OR_RETURN(const std::string text, co_await ReadInstructions(run, *entry->skill));
+      CO_ASSIGN_OR_RETURN(*activated.mutable_message(), PinnedInstructions(*entry, text));
+    }
+    co_return events.empty() ? OkStatus() : co_await run.Record(std::move(events));
+  }
+
+  Task<Status> Activate(Run& run, const v1::ToolCall& call, const CatalogEntry& entry,
+                        ToolOutput& output) {
+    const Skill& skill = *entry.skill;
+    if (output.result.file_read().digest() != skill.instructions.digest()) {
+      *output.result.mutable_content() +=
+          "\n[This file has changed since the skills were loaded. The change counts once they are "
+          "loaded again.]";
+      co_return OkStatus();
+    }
+    CO_ASSIGN_OR_RETURN(const TextRange range, RequestedRange(call));
+    CO_ASSIGN_OR_RETURN(const std::string text, co_await ReadInstructions(run, skill));
+    CO_ASSIGN_OR_RETURN(*output.result.mutable_content(), ShowInstructions(skill, text, range));
+    const bool is_known = IsActive(run, entry) &&
+                          run.conversation().active_skills().at(skill.name()).is_from_this_run;
+    if (is_known || !activating_.insert(skill.name()).second) co_return OkStatus();
+    v1::SkillActivated& activated = *output.events.emplace_back().mutable_skill_activated();
+    *activated.mutable_skill() = entry.description;
+    activated.set_call_id(call.id());
+    co_return OkStatus();
+  }
+
+  static Task<StatusOr<std::string>> ReadInstructions(Run& run, const Skill& skill) {
+    return run.bulk().Run([&] { return run.files().Content(skill.instructions.digest()); });
+  }
+
+  const SkillOptions options_;
+  SkillLibrary::CatalogPtr skills_;
+  std::set<std::string> activating_;  // Two calls of one reply may read the same SKILL.md.
+  std::set<std::string> allowed_tools_;
 };
 
 }  // namespace
 
-MiddlewareFactory MakeSkillsMiddleware(std::shared_ptr<const SkillLibrary> library) {
-  return [library = std::move(library)] { return std::make_unique<SkillsMiddleware>(library); };
+MiddlewareFactory MakeSkillsMiddleware(SkillOptions options) {
+  if (options.library == nullptr) return [] { return std::make_unique<NoSkills>(); };
+  return [options = std::move(options)] { return std::make_unique<SkillsMiddleware>(options); };
 }
 
 }  // namespace deft::agent

@@ -7,9 +7,16 @@
 
 namespace deft::agent {
 
+struct SkillOptions {
+  std::shared_ptr<const SkillLibrary> library;  // Null for an agent with no sources.
+  bool per_thread = false;
+  bool enforce_allowed_tools = false;
+  bool inherits = false;  // For a subagent: take the very catalogue that the main agent has.
+};
+
 // Gives a run its skills, fixed by digest as it starts, and discloses them in three levels: a line
-// each in the prompt; the instructions when the model reads a SKILL.md, which activates that skill;
-// and every other file under /skills, for when it is needed.
-MiddlewareFactory MakeSkillsMiddleware(std::shared_ptr<const SkillLibrary> library);
+// each in the prompt; the instructions when a skill is pinned or the model reads its SKILL.md,
+// which activates it; and every other file, for when it is needed.
+MiddlewareFactory MakeSkillsMiddleware(SkillOptions options);
 
 }  // namespace deft::agent

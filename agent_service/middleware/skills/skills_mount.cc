@@ -26,9 +26,12 @@ void ListSkill(const Skill& skill, std::string_view folder, bool recursive,
 
 class SkillsMount final : public Mount {
  public:
-  SkillsMount(std::shared_ptr<const Catalog> catalog,
-              std::shared_ptr<const std::set<std::string>> active, RegistryView* registry, Run& run)
-      : catalog_(std::move(catalog)), active_(std::move(active)), registry_(registry), run_(run) {}
+  SkillsMount(std::shared_ptr<const Catalog> catalog, std::set<std::string> revealed,
+              RegistryView* registry, Run& run)
+      : catalog_(std::move(catalog)),
+        revealed_(std::move(revealed)),
+        registry_(registry),
+        run_(run) {}
 
   std::string_view path() const override { return kSkillsPath; }
   const VolumeKey* volume() const override { return nullptr; }
@@ -36,7 +39,7 @@ class SkillsMount final : public Mount {
 
   StatusOr<std::optional<v1::FileEntry>> Stat(std::string_view relative) const override {
     const auto [name, inside] = SplitSkill(relative);
-    const CatalogEntry* found = catalog_->Find(name);
+    const CatalogEntry* found = Find(name);
     if (found == nullptr) return std::nullopt;
     if (inside.empty()) return FolderEntry(name);
     const std::vector<v1::FileEntry>& entries = found->skill->entries;
@@ -53,11 +56,12 @@ class SkillsMount final : public Mount {
     const auto [name, inside] = SplitSkill(folder);
     if (folder.empty()) {
       for (const CatalogEntry& entry : catalog_->entries()) {
+        if (!Catalog::IsMounted(entry, revealed_)) continue;
         entries.push_back(FolderEntry(entry.skill->name()));
         if (recursive) ListSkill(*entry.skill, "", true, entries);
       }
       SortByPath(entries);
-    } else if (const CatalogEntry* found = catalog_->Find(name)) {
+    } else if (const CatalogEntry* found = Find(name)) {
       ListSkill(*found->skill, inside, recursive, entries);
     }
     return entries;
@@ -67,10 +71,11 @@ class SkillsMount final : public Mount {
   // refuses old ones, and so learns of a revocation.
   Task<Status> Ship(Shipment& shipment) const override {
     v1::Command& command = shipment.command;
-    command.set_skill_set_digest(catalog_->set_digest());
-    command.mutable_active_skills()->Add(active_->begin(), active_->end());
-    shipment.documents.emplace(catalog_->set_digest(), catalog_->set_blob());
-    for (const std::string& name : catalog_->namespaces()) {
+    command.set_skill_set_digest(shell_skills_->digest);
+    for (const auto& [name, active] : run_.conversation().active_skills())
+      command.add_active_skills(name);
+    shipment.documents.emplace(shell_skills_->digest, shell_skills_->blob);
+    for (const std::string& name : shell_skills_->namespaces) {
       CO_ASSIGN_OR_RETURN(const auto current, co_await registry_->Index(run_, name));
       command.add_index_digests(current.index->digest().text());
       shipment.documents.emplace(
@@ -81,18 +86,25 @@ class SkillsMount final : public Mount {
   }
 
  private:
+  const CatalogEntry* Find(std::string_view name) const {
+    const CatalogEntry* entry = catalog_->Find(name);
+    return entry != nullptr && Catalog::IsMounted(*entry, revealed_) ? entry : nullptr;
+  }
+
   std::shared_ptr<const Catalog> catalog_;
-  std::shared_ptr<const std::set<std::string>> active_;
+  const std::set<std::string> revealed_;
+  const std::shared_ptr<const ShellSkills> shell_skills_ = catalog_->ForShell(revealed_);
   RegistryView* registry_;
   Run& run_;
 };
 
 }  // namespace
 
-std::unique_ptr<const Mount> MakeSkillsMount(std::shared_ptr<const Catalog> catalog,
-                                             std::shared_ptr<const std::set<std::string>> active,
-                                             RegistryView* registry, Run& run) {
-  return std::make_unique<const SkillsMount>(std::move(catalog), std::move(active), registry, run);
+std::shared_ptr<const Mount> MakeSkillsMount(std::shared_ptr<const Catalog> catalog,
+                                             std::set<std::string> revealed, RegistryView* registry,
+                                             Run& run) {
+  return std::make_shared<const SkillsMount>(std::move(catalog), std::move(revealed), registry,
+                                             run);
 }
 
 }  // namespace deft::agent

@@ -10,13 +10,13 @@
 
 namespace deft::agent {
 
-// The third level of disclosure: a run's whole catalogue as read-only files under /skills, for the
-// file tools and the shell alike.
+// The third level of disclosure: a run's read-only skills as files under /skills, for the file
+// tools and the shell alike.
 //
-// `active` names the skills that the run has activated so far. `registry` may be null if no skill
-// is signed.
-std::unique_ptr<const Mount> MakeSkillsMount(std::shared_ptr<const Catalog> catalog,
-                                             std::shared_ptr<const std::set<std::string>> active,
-                                             RegistryView* registry, Run& run);
+// `revealed` names the hidden skills that have been pinned. `registry` may be null if no skill is
+// signed.
+std::shared_ptr<const Mount> MakeSkillsMount(std::shared_ptr<const Catalog> catalog,
+                                             std::set<std::string> revealed, RegistryView* registry,
+                                             Run& run);
 
 }  // namespace deft::agent

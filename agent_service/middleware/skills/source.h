@@ -14,25 +14,48 @@ namespace deft::agent {
 
 // A skill that loads. Its files and its manifest are blobs in the store of the tenant it is for.
 struct Skill {
-  // The two ways to get one. Both may block.
+  // The ways to get one. All may block, and take a reading that is ok().
   static StatusOr<std::shared_ptr<const Skill>> FromRelease(const VerifiedSkill& verified,
-                                                            v1::Frontmatter frontmatter, Run& run);
+                                                            SkillReading reading,
+                                                            const FileTree& files);
   static StatusOr<std::shared_ptr<const Skill>> FromUnsigned(const SkillBundle& bundle,
-                                                             v1::Frontmatter frontmatter, Run& run);
+                                                             SkillReading reading,
+                                                             const FileTree& files);
+  static StatusOr<std::shared_ptr<const Skill>> FromStored(const Manifest& manifest,
+                                                           SkillReading reading,
+                                                           std::string own_folder,
+                                                           const FileTree& files);
 
   const std::string& name() const { return frontmatter.name(); }
+  bool is_editable() const { return !own_folder.empty(); }
+
+  // Where the agent finds it, and its SKILL.md.
+  std::string folder() const;
+  std::string path() const;
+
+  // `disable-model-invocation`, at the top of the frontmatter or under `metadata`.
+  bool is_hidden() const;
+
+  // `metadata.include_tools`, as a list or between spaces or commas.
+  std::vector<std::string> include_tools() const;
 
   v1::Frontmatter frontmatter;
+  Diagnostics warnings;
   Digest digest;
   std::vector<v1::FileEntry> entries;  // Files and folders, sorted by path.
-  std::string instructions_file;       // "SKILL.md", or rarely "skill.md".
+  v1::FileEntry instructions;          // SKILL.md, or rarely skill.md.
   std::optional<VerifiedRelease> release;
+  std::string own_folder;  // If it is among the agent's own files, and so not under /skills.
 };
 
 // What a source holds at one moment. A skill that is invalid is only in the diagnostics.
 struct SourceSnapshot {
+  // Equal for snapshots that hold the same.
+  std::string Identity() const;
+
   std::vector<std::shared_ptr<const Skill>> skills;
   Diagnostics diagnostics;
+  std::string known_identity;  // Optional. It spares working that out.
 };
 
 // Thread-safe: one instance serves every run of an agent.
@@ -40,8 +63,8 @@ class SkillSource {
  public:
   virtual ~SkillSource() = default;
 
-  // May return the very snapshot that it returned before, if nothing has changed. It fails only
-  // when it cannot tell what the run should have; whatever is wrong with a skill is a diagnostic.
+  // Fails only when it cannot tell what the run should have; whatever is wrong with a skill is a
+  // diagnostic.
   virtual Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> Load(Run& run) const = 0;
 };
 

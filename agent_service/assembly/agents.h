@@ -1,0 +1,14 @@
+#pragma once
+
+#include "agent_service/assembly/peers.h"
+#include "agent_service/loop/runner.h"
+#include "deft/v1/config.pb.h"
+
+namespace deft::agent {
+
+// Turns the configuration into agents, so that whatever is wrong with it shows at start-up. `peers`
+// must outlive them.
+StatusOr<Agents> AssembleAgents(const v1::Config& config, const fs::path& config_folder,
+                                const Peers& peers);
+
+}  // namespace deft::agent

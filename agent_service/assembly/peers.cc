@@ -1,0 +1,64 @@
+#include "agent_service/assembly/peers.h"
+
+#include <utility>
+
+#include "agent_service/models/fallback.h"
+#include "agent_service/models/http_model.h"
+#include "common/base/text.h"
+#include "common/rpc/service_main.h"
+
+namespace deft::agent {
+namespace {
+
+Status AddServices(const v1::Config& config, Peers& peers) {
+  const v1::AgentServiceConfig& service = config.agent_service();
+  if (!service.has_registry() && !service.has_sandbox()) return OkStatus();
+  RETURN_IF_ERROR(RequireSetting(service.signing_key_file(), "agent_service.signing_key_file"));
+  ASSIGN_OR_RETURN(SigningKey key, SigningKey::Load(service.signing_key_file()));
+  peers.tokens = std::make_unique<ServiceTokens>(std::move(key));
+  if (service.has_registry()) {
+    ASSIGN_OR_RETURN(peers.registry_client,
+                     RegistryClient::Create(service.registry(), config.trust()));
+    peers.registry = std::make_unique<RegistryView>(*peers.registry_client, *peers.tokens);
+  }
+  if (service.has_sandbox()) {
+    ASSIGN_OR_RETURN(peers.sandbox, SandboxClient::Create(service.sandbox(), config.trust()));
+  }
+  return OkStatus();
+}
+
+Status AddModels(const v1::Config& config, HttpClient& http, Peers& peers) {
+  std::map<std::string, std::shared_ptr<const Model>> alone;
+  for (const auto& [name, model] : config.models()) {
+    ASSIGN_OR_RETURN(alone[name], Annotate(MakeHttpModel(name, model, http), "models." + name));
+  }
+  for (const auto& [name, model] : config.models()) {
+    std::vector<NamedModel> chain = {{name, alone[name]}};
+    for (const std::string& other : model.fallbacks()) {
+      if (other == name || !alone.contains(other)) {
+        return InvalidArgument("models.{}: the fallback {} is not another of `models`", name,
+                               Quote(other));
+      }
+      chain.push_back({other, alone[other]});
+    }
+    peers.models[name] = WithFallbacks(std::move(chain));
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<Peers> Peers::Create(const v1::Config& config, const fs::path& config_folder,
+                              HttpClient& http, Workers& tasks) {
+  Peers peers;
+  RETURN_IF_ERROR(AddServices(config, peers));
+  RETURN_IF_ERROR(AddModels(config, http, peers));
+  for (const auto& [name, server] : config.mcp_servers()) {
+    ASSIGN_OR_RETURN(peers.mcp_servers[name],
+                     Annotate(McpServer::Create(name, server, config_folder, http, tasks),
+                              "mcp_servers." + name));
+  }
+  return peers;
+}
+
+}  // namespace deft::agent

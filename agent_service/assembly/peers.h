@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "agent_service/http/http_client.h"
+#include "agent_service/loop/model.h"
+#include "agent_service/mcp/server.h"
+#include "agent_service/middleware/skills/registry_view.h"
+#include "agent_service/service_tokens.h"
+#include "common/clients/registry_client.h"
+#include "common/clients/sandbox_client.h"
+#include "deft/v1/config.pb.h"
+
+namespace deft::agent {
+
+// Everything outside this process that the configuration names. None of it is called yet.
+struct Peers {
+  // `http` and `tasks` must outlive them.
+  static StatusOr<Peers> Create(const v1::Config& config, const fs::path& config_folder,
+                                HttpClient& http, Workers& tasks);
+
+  // Each may be null.
+  std::unique_ptr<ServiceTokens> tokens;
+  std::unique_ptr<RegistryClient> registry_client;
+  std::unique_ptr<RegistryView> registry;
+  std::unique_ptr<SandboxClient> sandbox;
+
+  std::map<std::string, std::shared_ptr<const Model>> models;  // With their fallbacks.
+  McpServers mcp_servers;
+};
+
+}  // namespace deft::agent

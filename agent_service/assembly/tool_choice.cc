@@ -1,0 +1,158 @@
+#include "agent_service/assembly/tool_choice.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "agent_service/middleware/context/compaction.h"
+#include "agent_service/tools/execute.h"
+#include "agent_service/tools/file_tool.h"
+#include "agent_service/tools/read_file.h"
+#include "agent_service/tools/run_skill_script.h"
+#include "agent_service/tools/search_threads.h"
+#include "agent_service/tools/search_tools.h"
+#include "agent_service/tools/todos.h"
+#include "agent_service/tools/write_tools.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+namespace {
+
+bool IsDefault(std::string_view name) {
+  return std::ranges::count(kFileToolNames, name) > 0 || name == "execute" || name == "task";
+}
+
+// Built-in, but absent from some agents.
+bool IsSometimesAbsent(std::string_view name) {
+  return name == "execute" || name == "run_skill_script" || name == "task";
+}
+
+StatusOr<Tools> Builtins(const v1::AgentConfig& config, const Layout& layout, const Peers& peers) {
+  Tools tools = {MakeLsTool(),     MakeReadFileTool(), MakeWriteFileTool(), MakeEditFileTool(),
+                 MakeDeleteTool(), MakeGlobTool(),     MakeGrepTool()};
+  if (peers.sandbox) {
+    std::vector<std::string> runnable;
+    for (const v1::SkillSourceConfig& source : config.skills()) {
+      if (!source.may_run_scripts() || !source.source().starts_with('/')) continue;
+      ASSIGN_OR_RETURN(runnable.emplace_back(), layout.Resolve(source.source()));
+    }
+    const Shell shell(*peers.sandbox, *peers.tokens);
+    tools.insert(tools.end(),
+                 {MakeExecuteTool(shell), MakeRunSkillScriptTool(shell, std::move(runnable))});
+  }
+  tools.insert(tools.end(),
+               {MakeWriteTodosTool(), MakeSearchThreadsTool(), MakeCompactConversationTool()});
+  return tools;
+}
+
+std::set<std::string> NamesGiven(const v1::AgentConfig& config) {
+  std::set<std::string> names;
+  for (const v1::ToolGrant& grant : config.tools()) names.insert(grant.tool());
+  for (const auto& [name, group] : config.skill_tools()) {
+    for (const v1::ToolGrant& grant : group.tools()) names.insert(grant.tool());
+  }
+  return names;
+}
+
+StatusOr<Grant> GrantOf(const std::string& name, const Tools& builtins, const Peers& peers) {
+  v1::ToolGrant config;
+  config.set_tool(name);
+  return Grant::Create(config, builtins, peers.mcp_servers);
+}
+
+Status AddInterrupts(const v1::AgentConfig& config, const Tools& builtins, const Peers& peers,
+                     ToolChoice& choice) {
+  for (const auto& [name, interrupt] : config.interrupt_on()) {
+    if (!IsSometimesAbsent(name)) {
+      ASSIGN_OR_RETURN(Grant grant, GrantOf(name, builtins, peers));
+      if (grant.server != nullptr) choice.toolbox.expected.push_back(std::move(grant));
+    }
+    if (interrupt.has_enabled() && !interrupt.enabled()) continue;
+    ASSIGN_OR_RETURN(choice.interrupts.emplace_back(),
+                     Annotate(InterruptRule::Create(name, interrupt), name));
+  }
+  return OkStatus();
+}
+
+StatusOr<ToolChoice> Choose(const v1::AgentConfig& config, const Tools& builtins, Grants grants,
+                            const Peers& peers) {
+  const std::set<std::string> given = NamesGiven(config);
+  for (const std::string& name : config.exclude_tools()) {
+    if (!IsSometimesAbsent(name) && FindTool(builtins, name) == nullptr)
+      return InvalidArgument("exclude_tools: {} is not a built-in tool", Quote(name));
+    if (given.contains(name)) return InvalidArgument("{} is both given and excluded", name);
+  }
+  std::erase_if(grants, [&](const Grant& grant) {
+    return given.contains(grant.config.tool()) ||
+           std::ranges::count(config.exclude_tools(), grant.config.tool()) > 0;
+  });
+  for (const v1::ToolGrant& grant : config.tools()) {
+    ASSIGN_OR_RETURN(grants.emplace_back(),
+                     Annotate(Grant::Create(grant, builtins, peers.mcp_servers), "tools"));
+  }
+
+  ToolChoice choice;
+  for (Grant& grant : grants) {
+    if (grant.builtin == nullptr || !grant.config.roles().empty()) {
+      choice.toolbox.always.push_back(std::move(grant));
+    } else if (FindTool(choice.own, grant.config.tool()) == nullptr) {
+      choice.own.push_back(grant.builtin);
+    }
+  }
+  for (const auto& [name, group] : config.skill_tools()) {
+    for (const v1::ToolGrant& grant : group.tools()) {
+      ASSIGN_OR_RETURN(
+          choice.toolbox.groups[name].emplace_back(),
+          Annotate(Grant::Create(grant, builtins, peers.mcp_servers), "skill_tools." + name));
+    }
+  }
+  RETURN_IF_ERROR(Annotate(AddInterrupts(config, builtins, peers, choice), "interrupt_on"));
+  return choice;
+}
+
+}  // namespace
+
+StatusOr<ToolChoice> ChooseTools(const v1::AgentConfig& config, const Layout& layout,
+                                 const Peers& peers, std::shared_ptr<const Tool> task) {
+  ASSIGN_OR_RETURN(Tools builtins, Builtins(config, layout, peers));
+  if (task != nullptr) builtins.push_back(std::move(task));
+  Grants defaults;
+  for (const auto& tool : builtins) {
+    if (IsDefault(tool->spec().name))
+      defaults.push_back(GrantOf(tool->spec().name, builtins, peers).value());
+  }
+  ASSIGN_OR_RETURN(ToolChoice choice, Choose(config, builtins, std::move(defaults), peers));
+  choice.toolbox.takes_caller_tools = true;
+  return choice;
+}
+
+StatusOr<ToolChoice> ChooseChildTools(const v1::AgentConfig& config, const Layout& layout,
+                                      const Peers& peers, const ToolChoice& parent) {
+  ASSIGN_OR_RETURN(const Tools builtins, Builtins(config, layout, peers));
+  const auto parent_has = [&](std::string_view name) {
+    return FindTool(parent.own, name) != nullptr;
+  };
+  const bool runs_editable =
+      std::ranges::any_of(config.skills(), &v1::SkillSourceConfig::may_run_scripts);
+  for (const std::string& name : NamesGiven(config)) {
+    const bool is_beyond = name == "run_skill_script"
+                               ? !parent_has("execute") && (!parent_has(name) || runs_editable)
+                               : IsDefault(name) && !parent_has(name);
+    if (is_beyond)
+      return InvalidArgument("it cannot have {}, which would let it do more than its parent", name);
+  }
+  Grants defaults;
+  for (const auto& tool : parent.own) {
+    if (IsDefault(tool->spec().name))
+      defaults.push_back(GrantOf(tool->spec().name, builtins, peers).value());
+  }
+  for (const Grant& grant : parent.toolbox.always) {
+    if (IsDefault(grant.config.tool())) defaults.push_back(grant);
+  }
+  ASSIGN_OR_RETURN(ToolChoice choice, Choose(config, builtins, std::move(defaults), peers));
+  choice.interrupts.insert(choice.interrupts.begin(), parent.interrupts.begin(),
+                           parent.interrupts.end());
+  return choice;
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,172 @@
+#include "agent_service/http/http_client.h"
+
+#include <map>
+#include <utility>
+
+#include <absl/time/clock.h>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "agent_service/http/http_transfer.h"
+#include "common/async/notifier.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+
+namespace asio = boost::asio;
+
+// Drives one libcurl multi handle from Asio. Everything here happens on one strand.
+class HttpClient::Engine {
+ public:
+  struct Job {
+    Job(const HttpRequest& request, const BodyReader& reader, const Executor& strand)
+        : transfer(request, reader), idle_timer(strand) {}
+
+    HttpTransfer transfer;
+    asio::steady_timer idle_timer;
+    StatusOr<HttpResponse> result;
+    Notifier done;
+  };
+  using JobPtr = std::shared_ptr<Job>;
+
+  explicit Engine(const Executor& strand) : strand_(strand), timer_(strand) {
+    CHECK(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+    multi_.reset(curl_multi_init());
+    CHECK(multi_ != nullptr);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &OnSocket);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, &OnTimer);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
+    curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, kIdleConnections);
+  }
+
+  const Executor& strand() const { return strand_; }
+
+  void Begin(const JobPtr& job) {
+    jobs_.emplace(job->transfer.handle(), job);
+    CHECK(curl_multi_add_handle(multi_.get(), job->transfer.handle()) == CURLM_OK);
+    WatchIdle(job);
+  }
+
+  // Does nothing to a job that has already ended.
+  void End(const JobPtr& job, const Status& ending) {
+    if (jobs_.erase(job->transfer.handle()) == 0) return;
+    job->result = job->transfer.Conclude(ending);
+    curl_multi_remove_handle(multi_.get(), job->transfer.handle());
+    job->idle_timer.cancel();
+    job->done.Notify();
+  }
+
+ private:
+  static constexpr long kIdleConnections = 256;
+
+  // libcurl owns the descriptor. This only waits on it.
+  struct Socket {
+    asio::posix::stream_descriptor descriptor;
+    int wanted = 0;   // CURL_POLL_IN and CURL_POLL_OUT.
+    int awaited = 0;  // Likewise.
+  };
+  using SocketPtr = std::shared_ptr<Socket>;
+
+  static int OnSocket(CURL* /*easy*/, curl_socket_t fd, int what, void* self, void* /*socket*/) {
+    auto& engine = *static_cast<Engine*>(self);
+    SocketPtr& socket = engine.sockets_[fd];
+    if (!socket) socket = std::make_shared<Socket>(Socket{{engine.strand_, fd}});
+    if (what == CURL_POLL_REMOVE) {
+      socket->wanted = 0;
+      socket->descriptor.release();
+      engine.sockets_.erase(fd);
+    } else {
+      socket->wanted = what;
+      engine.Await(socket);
+    }
+    return 0;
+  }
+
+  static int OnTimer(CURLM* /*multi*/, long millis, void* self) {
+    auto& engine = *static_cast<Engine*>(self);
+    if (millis < 0) {
+      engine.timer_.cancel();
+      return 0;
+    }
+    engine.timer_.expires_after(std::chrono::milliseconds(millis));
+    engine.timer_.async_wait([&engine](boost::system::error_code cancelled) {
+      if (!cancelled) engine.Act(CURL_SOCKET_TIMEOUT, 0);
+    });
+    return 0;
+  }
+
+  void Await(const SocketPtr& socket) {
+    for (const int direction : {CURL_POLL_IN, CURL_POLL_OUT}) {
+      if ((socket->wanted & ~socket->awaited & direction) == 0) continue;
+      socket->awaited |= direction;
+      const bool reading = direction == CURL_POLL_IN;
+      socket->descriptor.async_wait(
+          reading ? asio::posix::descriptor_base::wait_read
+                  : asio::posix::descriptor_base::wait_write,
+          [this, socket, direction, reading](boost::system::error_code /*libcurl will find it*/) {
+            socket->awaited &= ~direction;
+            if ((socket->wanted & direction) == 0) return;
+            Act(socket->descriptor.native_handle(), reading ? CURL_CSELECT_IN : CURL_CSELECT_OUT);
+            Await(socket);
+          });
+    }
+  }
+
+  void Act(curl_socket_t fd, int events) {
+    int count = 0;
+    curl_multi_socket_action(multi_.get(), fd, events, &count);
+    while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
+      const JobPtr job = jobs_.at(message->easy_handle);
+      End(job, job->transfer.StatusOf(message->data.result));
+    }
+  }
+
+  // Looks at least once a second, since the deadline comes forward when the response is complete.
+  void WatchIdle(const JobPtr& job) {
+    const absl::Duration left = job->transfer.idle_deadline() - absl::Now();
+    if (left <= absl::ZeroDuration()) {
+      End(job, job->transfer.IdleStatus());
+      return;
+    }
+    job->idle_timer.expires_after(absl::ToChronoNanoseconds(std::min(left, absl::Seconds(1))));
+    job->idle_timer.async_wait([this, job](boost::system::error_code /*cancelled*/) {
+      if (jobs_.contains(job->transfer.handle())) WatchIdle(job);
+    });
+  }
+
+  Executor strand_;
+  asio::steady_timer timer_;
+  std::map<curl_socket_t, SocketPtr> sockets_;
+  std::map<CURL*, JobPtr> jobs_;
+  // Last, because closing its connections calls OnSocket.
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
+};
+
+HttpClient::HttpClient(const Executor& strand) : engine_(std::make_unique<Engine>(strand)) {}
+
+HttpClient::~HttpClient() = default;
+
+Status HttpClient::CheckUrl(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  if ((url.starts_with("http://") || url.starts_with("https://")) &&
+      curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK) {
+    return OkStatus();
+  }
+  return InvalidArgument("{} is not an http:// or https:// URL", Quote(url));
+}
+
+Task<StatusOr<HttpResponse>> HttpClient::Post(const HttpRequest& request, const BodyReader& reader,
+                                              std::stop_token stop) {
+  Engine& engine = *engine_;
+  const auto job = std::make_shared<Engine::Job>(request, reader, engine.strand());
+  asio::post(engine.strand(), [&engine, job] { engine.Begin(job); });
+  const std::stop_callback on_stop(std::move(stop), [&engine, job] {
+    asio::post(engine.strand(), [&engine, job] { engine.End(job, Cancelled("it was cancelled")); });
+  });
+  co_await job->done.Wait();
+  co_return std::move(job->result);
+}
+
+}  // namespace deft::agent

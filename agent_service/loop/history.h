@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/time/time.h>
+
+#include "agent_service/loop/conversation.h"
+
+namespace deft::agent {
+
+// What a run has used, with its subagents.
+struct Spending {
+  uint32_t steps = 0;
+  v1::Usage usage;
+  uint64_t tokens = 0;  // With estimates for what the provider did not report.
+  absl::Duration time;  // Up to its last pause.
+};
+
+// What a thread's events add up to: a conversation for the main agent, and one for each subagent
+// that has not finished.
+class History {
+ public:
+  void Add(const EventPtr& event);
+
+  uint64_t last_sequence() const { return last_sequence_; }
+
+  // By Event.parent_call_id.
+  const std::map<std::string, Conversation>& conversations() const { return conversations_; }
+  const Conversation& main() const { return conversations_.at(""); }
+
+  // Of the latest run.
+  const v1::RunStarted& started() const {
+    return main().Latest(v1::Event::kRunStarted).run_started();
+  }
+  const Spending& spending() const { return spending_; }
+
+  // `wanted`, unless the thread has had a call with that ID. Then a new ID.
+  std::string ClaimCallId(const std::string& wanted);
+
+ private:
+  void Spend(const v1::Usage& usage, uint64_t estimated_tokens);
+
+  std::map<std::string, Conversation> conversations_ = {{"", {}}};
+  absl::flat_hash_set<std::string> call_ids_;
+  Spending spending_;
+  absl::Time running_since_;
+  uint64_t last_sequence_ = 0;
+};
+
+}  // namespace deft::agent

@@ -1,0 +1,23 @@
+// How many tokens a model will see in something, without its tokenizer.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "deft/v1/events.pb.h"
+
+namespace deft::agent {
+
+// Four ASCII characters make one token, and any other character a token and a quarter.
+size_t EstimateTokens(std::string_view text);
+
+// Of a user message, an assistant message or a tool result.
+size_t EstimateTokens(const v1::Event& message);
+size_t EstimateTokens(const v1::AssistantMessage& reply);
+
+// The longest start of `text` that is estimated at no more than `tokens`.
+std::string_view FirstTokens(std::string_view text, size_t tokens);
+
+void AddUsage(v1::Usage& total, const v1::Usage& more);
+
+}  // namespace deft::agent

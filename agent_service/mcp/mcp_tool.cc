@@ -1,0 +1,89 @@
+#include "agent_service/mcp/mcp_tool.h"
+
+#include <utility>
+
+#include <absl/strings/escaping.h>
+#include <re2/re2.h>
+
+#include "agent_service/tools/images.h"
+#include "agent_service/tools/parameters.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+namespace {
+
+ToolSpec SpecOf(std::string_view server_name, std::string_view prefix,
+                const json::value& described) {
+  static const RE2 kOdd("[^A-Za-z0-9_-]");
+  const std::string_view own_name = StringOf(Member(described, "name"));
+  std::string name = fmt::format("{}{}", prefix, own_name);
+  RE2::GlobalReplace(&name, kOdd, "_");
+  json::object schema = ObjectOf(Member(described, "inputSchema"));
+  schema["type"] = "object";
+  schema.emplace("properties", json::object());
+  return {PlainNameFor(name), std::string(StringOf(Member(described, "description"))),
+          json::serialize(schema), fmt::format("mcp:{}/{}", server_name, own_name)};
+}
+
+// What the model is told of one part of a result. An image goes into `result` too.
+std::string Render(const json::value& part, const FileTree& files, v1::ToolResult& result) {
+  const json::value& type = Member(part, "type");
+  const json::value& resource = Member(part, "resource");
+  if (type == "text") return std::string(StringOf(Member(part, "text")));
+  if (Member(resource, "text").is_string()) return std::string(StringOf(Member(resource, "text")));
+  if (type == "resource_link") return fmt::format("[A link to {}.]", StringOf(Member(part, "uri")));
+  if (type != "image")
+    return fmt::format("[Content of the type {} is left out.]", Quote(StringOf(type)));
+  std::string bytes;
+  const Status attached = absl::Base64Unescape(std::string(StringOf(Member(part, "data"))), &bytes)
+                              ? AttachImage(files, bytes, result)
+                              : InvalidArgument("it is not base64");
+  return attached.ok() ? "[An image.]"
+                       : fmt::format("[An image is left out: {}.]", MessageOf(attached));
+}
+
+ToolOutput OutputOf(const json::value& answer, const FileTree& files) {
+  ToolOutput output;
+  std::vector<std::string> parts;
+  for (const json::value& part : ArrayOf(Member(answer, "content")))
+    parts.push_back(Render(part, files, output.result));
+  if (const json::value& structured = Member(answer, "structuredContent");
+      parts.empty() && !structured.is_null()) {
+    parts.push_back(json::serialize(structured));
+  }
+  output.result.set_is_error(Member(answer, "isError") == true);
+  output.result.set_content(
+      fmt::format("{}{}", output.result.is_error() ? "Error: " : "", fmt::join(parts, "\n")));
+  return output;
+}
+
+class McpTool final : public Tool {
+ public:
+  McpTool(McpServer& server, ToolSpec spec, std::shared_ptr<const json::value> described)
+      : server_(server), spec_(std::move(spec)), described_(std::move(described)) {}
+
+  const ToolSpec& spec() const override { return spec_; }
+
+  Task<StatusOr<ToolOutput>> Call(Run& run, const v1::ToolCall& call) const override {
+    CO_ASSIGN_OR_RETURN(const json::value arguments, ParseArgumentObject(call.arguments()));
+    CO_ASSIGN_OR_RETURN(const json::value answer,
+                        co_await server_.Call(run, *described_, arguments));
+    co_return co_await run.bulk().Run([&] { return OutputOf(answer, run.files()); });
+  }
+
+ private:
+  McpServer& server_;
+  const ToolSpec spec_;
+  const std::shared_ptr<const json::value> described_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Tool> MakeMcpTool(McpServer& server, std::string_view server_name,
+                                        std::string_view prefix,
+                                        std::shared_ptr<const json::value> described) {
+  ToolSpec spec = SpecOf(server_name, prefix, *described);
+  return std::make_shared<const McpTool>(server, std::move(spec), std::move(described));
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,140 @@
+#include "agent_service/middleware/approvals.h"
+
+#include <algorithm>
+#include <set>
+
+#include <re2/re2.h>
+
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+
+namespace deft::agent {
+namespace {
+
+struct Settings {
+  std::vector<InterruptRule> rules;
+  Layout layout;
+};
+
+bool IsAnswered(const Review& review) {
+  return review.decision.type() == v1::DECISION_TYPE_REJECT ||
+         review.decision.type() == v1::DECISION_TYPE_RESPOND;
+}
+
+class ApprovalsMiddleware final : public Middleware {
+ public:
+  explicit ApprovalsMiddleware(std::shared_ptr<const Settings> settings)
+      : settings_(std::move(settings)) {}
+
+  // An edited call comes through here like any other, and what was granted for it still stands.
+  Task<Status> BeforeToolCalls(Run& run, const Tools& shown) override {
+    for (const v1::ToolCall& call : run.conversation().UnansweredCalls()) {
+      const Tool* tool = FindTool(shown, call.name());
+      const Review& review = run.conversation().ReviewOf(call.id());
+      if (tool == nullptr || IsAnswered(review)) continue;
+      std::set<std::string> needs = co_await tool->Needs(run, call);
+      std::vector<const InterruptRule*> rules;
+      for (const InterruptRule& rule : settings_->rules) {
+        if (rule.Matches(tool->spec(), call)) rules.push_back(&rule);
+      }
+      if (const std::string need = "call " + call.name();
+          !rules.empty() && !review.granted.contains(need))
+        needs.insert(need);
+      if (!needs.empty()) run.AwaitCaller(Question(call, needs, rules));
+    }
+    co_return OkStatus();
+  }
+
+  Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
+                                            const NextToolCall& next) override {
+    const Review review = run.conversation().ReviewOf(call.id());
+    const std::string& message = review.decision.message();
+    if (review.decision.type() == v1::DECISION_TYPE_RESPOND) co_return TextOutput(message);
+    if (review.decision.type() == v1::DECISION_TYPE_REJECT) {
+      if (review.granted.empty() && !message.empty()) co_return FailedPrecondition("{}", message);
+      co_return PermissionDenied("the user rejected this call, and it did not run{}{}",
+                                 message.empty() ? "" : ": ", message);
+    }
+    StatusOr<ToolOutput> output = co_await next();
+    if (!review.is_edited) co_return output;
+
+    // The reply stays as the model wrote it, so its result has to say what ran.
+    const std::string note = fmt::format("the user changed this call to {} {}", call.name(),
+                                         Abbreviate(call.arguments(), 2'000));
+    CO_RETURN_IF_ERROR(Annotate(output.status(), note));
+    output->result.set_content(
+        fmt::format("[Before it ran, {}]\n{}", note, output->result.content()));
+    co_return output;
+  }
+
+ private:
+  v1::PendingCall Question(const v1::ToolCall& call, const std::set<std::string>& needs,
+                           const std::vector<const InterruptRule*>& rules) const {
+    v1::PendingCall question;
+    question.set_call_id(call.id());
+    question.set_tool(call.name());
+    question.set_arguments(call.arguments());
+    for (const std::string& need : needs) {
+      question.add_needs(need);
+      constexpr std::string_view kWrite = "write ";
+      if (!need.starts_with(kWrite)) continue;
+      question.set_approver_role(
+          settings_->layout.MountOf(std::string_view(need).substr(kWrite.size()))->approver_role());
+    }
+    for (const auto type : {v1::DECISION_TYPE_APPROVE, v1::DECISION_TYPE_EDIT,
+                            v1::DECISION_TYPE_REJECT, v1::DECISION_TYPE_RESPOND}) {
+      const auto allows = [&](const InterruptRule* rule) {
+        return rule->config.allowed_decisions().empty() ||
+               std::ranges::count(rule->config.allowed_decisions(), type) > 0;
+      };
+      if (std::ranges::all_of(rules, allows)) question.add_allowed_decisions(type);
+    }
+    if (question.allowed_decisions().empty())
+      question.add_allowed_decisions(v1::DECISION_TYPE_REJECT);
+    for (const InterruptRule* rule : rules) {
+      if (!rule->config.description().empty()) question.set_description(rule->config.description());
+    }
+    return question;
+  }
+
+  const std::shared_ptr<const Settings> settings_;
+};
+
+}  // namespace
+
+StatusOr<InterruptRule> InterruptRule::Create(std::string tool, const v1::InterruptConfig& config) {
+  InterruptRule rule{std::move(tool), config};
+  for (const auto& [argument, pattern] : config.when()) {
+    const auto& [name, regex] =
+        rule.conditions.emplace_back(argument, std::make_shared<const RE2>(pattern, RE2::Quiet));
+    if (!regex->ok())
+      return InvalidArgument("when.{} is not a regular expression: {}", name, regex->error());
+  }
+  return rule;
+}
+
+bool InterruptRule::Matches(const ToolSpec& spec, const v1::ToolCall& call) const {
+  const std::string& name = spec.origin.empty() ? spec.name : spec.origin;
+  if (name != tool && !IsBelow(name, tool)) return false;
+  const json::value arguments = ParseJson(call.arguments()).value_or(nullptr);
+  // An argument that the tool does not have is a slip in the configuration, and must not let calls
+  // by.
+  const json::value schema = ParseJson(spec.parameters).value_or(nullptr);
+  return std::ranges::all_of(conditions, [&](const auto& condition) {
+    const json::value& value = Member(arguments, condition.first);
+    if (value.is_null()) return Member(Member(schema, "properties"), condition.first).is_null();
+    return RE2::PartialMatch(
+        value.is_string() ? std::string(StringOf(value)) : json::serialize(value),
+        *condition.second);
+  });
+}
+
+MiddlewareFactory MakeApprovalsMiddleware(std::vector<InterruptRule> rules, Layout layout) {
+  return
+      [settings = std::make_shared<const Settings>(Settings{std::move(rules), std::move(layout)})] {
+        return std::make_unique<ApprovalsMiddleware>(settings);
+      };
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,22 @@
+// The second level of disclosure: a skill's instructions, with its folder and the names of its
+// other files. In a read-only skill, that folder takes the place of `{baseDir}` and its like.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent_service/middleware/skills/resolution.h"
+#include "agent_service/tools/read_file.h"
+
+namespace deft::agent {
+
+// For `read_file`. They come whole, whatever `range` asks for, unless they are too long for one
+// result.
+StatusOr<std::string> ShowInstructions(const Skill& skill, std::string_view text, TextRange range);
+
+// For a pin: a message with all but the frontmatter.
+//
+// INVALID_ARGUMENT: they are too long for that.
+StatusOr<std::string> PinnedInstructions(const CatalogEntry& entry, std::string_view text);
+
+}  // namespace deft::agent

@@ -1,0 +1,150 @@
+#include "agent_service/middleware/skills/own_source.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/files/tree.h"
+#include "common/skill/frontmatter_syntax.h"
+#include "common/skill/pack.h"
+
+namespace deft::agent {
+namespace {
+
+constexpr int kMaxCategoryDepth = 8;
+
+// The store has hashed the files already, so only each SKILL.md is read.
+class Search {
+ public:
+  explicit Search(FileTree files) : files_(std::move(files)) {}
+
+  StatusOr<std::shared_ptr<const SourceSnapshot>> From(const std::string& top) && {
+    const bool names_instructions = NameOf(top) == "SKILL.md" || NameOf(top) == "skill.md";
+    const StatusOr<v1::FileEntry> folder = files_.Stat(names_instructions ? ParentOf(top) : top);
+    if (folder.ok()) RETURN_IF_ERROR(Visit(*folder, 0));
+    if (absl::IsInternal(folder.status()) || absl::IsDataLoss(folder.status()))
+      return folder.status();
+    if (!found_any_) {
+      const std::string cause =
+          folder.ok() ? "there is no SKILL.md in it or below it" : MessageOf(folder.status());
+      snapshot_.diagnostics.push_back(
+          Warning(top, {"empty-source", 0, cause, "Put a skill's folder there"}));
+    }
+    return std::make_shared<const SourceSnapshot>(std::move(snapshot_));
+  }
+
+ private:
+  void NotSearched(std::string_view path, std::string cause, std::string remedy) {
+    snapshot_.diagnostics.push_back(
+        Warning(path, {"not-searched", 0, std::move(cause), std::move(remedy)}));
+  }
+
+  Status Visit(const v1::FileEntry& folder, int depth) {
+    if (!IsFolder(folder) || folder.path() == "/" || !visited_.insert(folder.path()).second)
+      return OkStatus();
+    ASSIGN_OR_RETURN(const std::vector<v1::FileEntry> children, files_.List(folder, false));
+    if (std::ranges::any_of(children, [](const v1::FileEntry& child) {
+          return !IsFolder(child) &&
+                 (NameOf(child.path()) == "SKILL.md" || NameOf(child.path()) == "skill.md");
+        })) {
+      return Add(folder);
+    }
+    if (depth > kMaxCategoryDepth) {
+      NotSearched(folder.path(), "it is more than 8 levels deep",
+                  "Name a folder nearer to the skills");
+      return OkStatus();
+    }
+    for (const v1::FileEntry& child : children) {
+      if (IsRegular(child) || IsLitter(NameOf(child.path())) ||
+          NameOf(child.path()) == "node_modules")
+        continue;
+      const StatusOr<v1::FileEntry> target = files_.Stat(child.path());
+      if (target.ok()) {
+        RETURN_IF_ERROR(Visit(*target, depth + 1));
+      } else {
+        NotSearched(child.path(), MessageOf(target.status()), "Mend the link");
+      }
+    }
+    return OkStatus();
+  }
+
+  Status Add(const v1::FileEntry& folder) {
+    found_any_ = true;
+    std::vector<v1::FileEntry> entries;
+    size_t folders = 0;
+    const Status packed = Pack(folder.path(), folder, "", entries, folders);
+    const StatusOr<Manifest> manifest = packed.ok() ? Manifest::Of(std::move(entries)) : packed;
+    if (!manifest.ok() || manifest->instructions() == nullptr) {
+      const std::string cause =
+          manifest.ok() ? "its SKILL.md is not a file" : MessageOf(manifest.status());
+      snapshot_.diagnostics.push_back(
+          Error(folder.path(),
+                {"unpackable", 0, cause, "Remove that, or put an ordinary file in its place"}));
+      return OkStatus();
+    }
+    const v1::FileEntry& instructions = *manifest->instructions();
+    ASSIGN_OR_RETURN(const std::string text, files_.Content(instructions.digest()));
+    SkillReading reading =
+        ReadFrontmatter(text, Reading::kLenient, JoinPath(folder.path(), instructions.path()),
+                        NameOf(folder.path()));
+    if (!reading.ok()) {
+      snapshot_.diagnostics.insert(snapshot_.diagnostics.end(), reading.diagnostics.begin(),
+                                   reading.diagnostics.end());
+      return OkStatus();
+    }
+    return MoveInto(snapshot_.skills.emplace_back(),
+                    Skill::FromStored(*manifest, std::move(reading), folder.path(), files_));
+  }
+
+  // As PackSkill does on a host. Links that loop end at the limit on a path's length, or on
+  // folders.
+  Status Pack(const std::string& root, const v1::FileEntry& folder, const std::string& as,
+              std::vector<v1::FileEntry>& entries, size_t& folders) const {
+    RETURN_IF_ERROR(CheckSkillSize(std::max(entries.size(), ++folders), 0));
+    ASSIGN_OR_RETURN(std::vector<v1::FileEntry> children, files_.List(folder, false));
+    for (v1::FileEntry& child : children) {
+      if (IsLitter(NameOf(child.path()))) continue;
+      const std::string path = JoinPath(as, NameOf(child.path()));
+      RETURN_IF_ERROR(CheckRelativePath(path));
+      if (IsLink(child)) {
+        ASSIGN_OR_RETURN(child, Annotate(files_.Stat(child.path()), "the link " + Quote(path)));
+        if (!IsBelow(child.path(), root))
+          return InvalidArgument("the link {} leaves the skill", Quote(path));
+      }
+      if (IsFolder(child)) {
+        RETURN_IF_ERROR(Pack(root, child, path, entries, folders));
+      } else {
+        entries.emplace_back(std::move(child)).set_path(path);
+      }
+    }
+    return OkStatus();
+  }
+
+  const FileTree files_;
+  SourceSnapshot snapshot_;
+  std::set<std::string> visited_;
+  bool found_any_ = false;
+};
+
+class OwnSource final : public SkillSource {
+ public:
+  explicit OwnSource(std::string folder) : folder_(std::move(folder)) {}
+
+  // The permissions are applied to what is found, as for any other source.
+  Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> Load(Run& run) const override {
+    return run.bulk().Run([this, &run] { return Search(run.files().Unbound()).From(folder_); });
+  }
+
+ private:
+  const std::string folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<const SkillSource> MakeOwnSource(std::string folder) {
+  return std::make_unique<const OwnSource>(std::move(folder));
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,135 @@
+#include "agent_service/middleware/skills/resolution.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "common/base/text.h"
+#include "common/files/tree.h"
+
+namespace deft::agent {
+namespace {
+
+class Resolver {
+ public:
+  explicit Resolver(const AccessPolicy& policy) : policy_(policy) {}
+
+  void AddSource(const ConfiguredSource& source, const SourceSnapshot& snapshot) {
+    const std::string& name = source.config.source();
+    result_.sources.push_back(&source);
+    result_.shared_diagnostics.insert(result_.shared_diagnostics.end(),
+                                      snapshot.diagnostics.begin(), snapshot.diagnostics.end());
+    for (size_t i = 0; i < source.include.size(); ++i) {
+      if (std::ranges::any_of(snapshot.skills, [&](const auto& skill) {
+            return source.include[i].Matches(skill->name());
+          }))
+        continue;
+      result_.private_diagnostics.push_back(
+          Warning(name, {"unmatched-include", 0,
+                         "it has no skill that matches " + Quote(source.config.include(i)),
+                         "Correct `include`"}));
+    }
+    for (const auto& skill : snapshot.skills) {
+      if (!source.Admits(skill->name())) {
+        result_.private_diagnostics.push_back(
+            Note(name, {"excluded", 0, fmt::format("its {} is left out", Quote(skill->name())),
+                        "See its `include` and `exclude`"}));
+      } else if (policy_.For(v1::OPERATION_READ, skill->path()) == v1::PERMISSION_MODE_DENY) {
+        result_.private_diagnostics.push_back(
+            Note(name, {"denied", 0,
+                        fmt::format("its {} is left out, because the agent may not read it",
+                                    Quote(skill->name())),
+                        "See `permissions`"}));
+      } else {
+        Add({skill, source});
+      }
+    }
+  }
+
+  Resolution Finish() && {
+    for (const CatalogEntry& entry : result_.entries) {
+      const Skill& skill = *entry.skill;
+      if (!entry.unlocks_tools() && !skill.include_tools().empty()) {
+        Report(skill,
+               Warning(skill.path(), {"unsigned-tools", 0,
+                                      "its include_tools has no effect, because it is unsigned",
+                                      "Set may_unlock_tools on its source"}));
+      }
+      if (!skill.is_editable() && !IsWhollyReadable(skill, policy_)) {
+        Report(skill,
+               Warning(skill.folder(),
+                       {"not-in-shell", 0,
+                        "commands do not see this skill, because they may not read all of it",
+                        "See `permissions`"}));
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void Report(const Skill& about, v1::Diagnostic diagnostic) {
+    (about.is_hidden() ? result_.private_diagnostics : result_.shared_diagnostics)
+        .push_back(std::move(diagnostic));
+  }
+
+  void Add(CatalogEntry entry) {
+    const Skill& skill = *entry.skill;
+    for (const v1::Diagnostic& warning : skill.warnings) Report(skill, warning);
+    const auto [place, is_new] = places_.emplace(skill.name(), result_.entries.size());
+    if (is_new) {
+      result_.entries.push_back(std::move(entry));
+      return;
+    }
+    CatalogEntry& earlier = result_.entries[place->second];
+    const std::string& earlier_source = earlier.description.source();
+    const std::string& later_source = entry.description.source();
+    if (earlier.skill->release && !skill.release && !entry.source->config.may_shadow_signed()) {
+      const std::string cause =
+          fmt::format("its unsigned {} is skipped, because {} has a signed one",
+                      Quote(skill.name()), earlier_source);
+      Report(*earlier.skill,
+             Warning(later_source, {"unsigned-shadow", 0, cause,
+                                    "Set may_shadow_signed on this source to use it"}));
+      return;
+    }
+    const std::string cause =
+        fmt::format("its {} is shadowed by a later one in {}", Quote(skill.name()), later_source);
+    Report(skill, Warning(earlier_source, {"shadowed", 0, cause, "Rename one if both are wanted"}));
+    earlier = std::move(entry);
+  }
+
+  const AccessPolicy& policy_;
+  Resolution result_;
+  std::map<std::string, size_t> places_;
+};
+
+}  // namespace
+
+CatalogEntry::CatalogEntry(std::shared_ptr<const Skill> its_skill,
+                           const ConfiguredSource& its_source)
+    : skill(std::move(its_skill)), source(&its_source) {
+  description.set_name(skill->name());
+  description.set_source(source->config.source());
+  description.set_label(source->label);
+  description.set_digest(skill->digest.text());
+  description.set_path(skill->path());
+  description.set_hidden(skill->is_hidden());
+  description.set_signed_(skill->release.has_value());
+  if (skill->release) description.set_version(skill->release->statement().version());
+}
+
+Resolution Resolve(const std::vector<LoadedSource>& sources, const AccessPolicy& policy) {
+  Resolver resolver(policy);
+  for (const auto& [source, snapshot] : sources) resolver.AddSource(*source, *snapshot);
+  return std::move(resolver).Finish();
+}
+
+bool IsWhollyReadable(const Skill& skill, const AccessPolicy& policy) {
+  const std::string folder = skill.folder();
+  return std::ranges::all_of(skill.entries, [&](const v1::FileEntry& entry) {
+    return !IsRegular(entry) || policy.For(v1::OPERATION_READ, JoinPath(folder, entry.path())) ==
+                                    v1::PERMISSION_MODE_ALLOW;
+  });
+}
+
+}  // namespace deft::agent

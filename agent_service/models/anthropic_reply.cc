@@ -1,0 +1,111 @@
+// Replies from Anthropic's Messages. Events and blocks of unknown types are passed over.
+#include <map>
+#include <utility>
+
+#include "agent_service/models/dialect.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+namespace {
+
+v1::StopReason StopReasonOf(std::string_view reason) {
+  if (reason == "max_tokens" || reason == "model_context_window_exceeded")
+    return v1::STOP_REASON_LENGTH;
+  return reason == "refusal" ? v1::STOP_REASON_CONTENT_FILTER : v1::STOP_REASON_END_TURN;
+}
+
+int64_t HttpStatusOf(std::string_view error_type) {
+  const bool will_not_pass = error_type == "invalid_request_error" ||
+                             error_type == "authentication_error" ||
+                             error_type == "permission_error" || error_type == "not_found_error" ||
+                             error_type == "billing_error";
+  return will_not_pass ? 400 : 500;
+}
+
+class AnthropicDecoder final : public ReplyDecoder {
+  StatusOr<bool> AddEvent(const json::value& event) override {
+    const std::string_view type = StringOf(Member(event, "type"));
+    const json::value& delta = Member(event, "delta");
+    if (type == "error")
+      return StreamError(HttpStatusOf(StringOf(Member(Member(event, "error"), "type"))), event);
+    if (type == "message_start") {
+      AddUsage(Member(Member(event, "message"), "usage"));
+    } else if (type == "content_block_start") {
+      const json::value& block = Member(event, "content_block");
+      blocks_[CountOf(Member(event, "index"))] = ObjectOf(block);
+      Count(kBytesCountedPerCall + json::serialize(block).size());
+      AddText(StringOf(Member(block, "text")));
+    } else if (type == "content_block_delta") {
+      const auto block = blocks_.find(CountOf(Member(event, "index")));
+      if (block == blocks_.end())
+        return Unavailable("its stream adds to a block that it did not start");
+      // Each kind of delta has one of these, and adds it to its block.
+      for (const std::string_view key : {"text", "thinking", "signature", "partial_json"}) {
+        if (Member(delta, key).is_string())
+          AppendMember(block->second, key, StringOf(Member(delta, key)));
+      }
+      AddText(StringOf(Member(delta, "text")));
+    } else if (type == "message_delta") {
+      AddUsage(Member(event, "usage"));
+      const std::string_view reason = StringOf(Member(delta, "stop_reason"));
+      if (!reason.empty()) message().set_stop_reason(StopReasonOf(reason));
+    }
+    return type == "message_stop";
+  }
+
+  // Each count is a running total, and may be left out once it has been given.
+  void AddUsage(const json::value& reported) {
+    for (const auto& count : ObjectOf(reported)) {
+      if (!count.value().is_null()) usage_.get_object()[count.key()] = count.value();
+    }
+  }
+
+  void Assemble() override {
+    v1::Usage& usage = *message().mutable_usage();
+    usage.set_cached_input_tokens(CountOf(Member(usage_, "cache_read_input_tokens")));
+    usage.set_cache_write_tokens(CountOf(Member(usage_, "cache_creation_input_tokens")));
+    usage.set_input_tokens(CountOf(Member(usage_, "input_tokens")) + usage.cached_input_tokens() +
+                           usage.cache_write_tokens());
+    usage.set_output_tokens(CountOf(Member(usage_, "output_tokens")));
+    usage.set_reasoning_tokens(
+        CountOf(Member(Member(usage_, "output_tokens_details"), "thinking_tokens")));
+
+    json::array replayed;
+    bool has_thinking = false;
+    for (auto& [index, object] : blocks_) {
+      const json::value block = std::move(object);
+      const json::value& type = Member(block, "type");
+      if (type == "tool_use") {
+        const std::string_view streamed = StringOf(Member(block, "partial_json"));
+        v1::ToolCall& call = *message().add_tool_calls();
+        call.set_id(std::string(StringOf(Member(block, "id"))));
+        call.set_name(std::string(StringOf(Member(block, "name"))));
+        call.set_arguments(streamed.empty() ? json::serialize(Member(block, "input"))
+                                            : std::string(streamed));
+        replayed.push_back(json::object{{"type", type}});
+      } else if (type == "text" && !Trim(StringOf(Member(block, "text"))).empty()) {
+        replayed.push_back(json::object{{"type", type}, {"text", Member(block, "text")}});
+      } else if (type == "redacted_thinking" ||
+                 (type == "thinking" && !StringOf(Member(block, "signature")).empty())) {
+        replayed.push_back(block);
+        has_thinking = true;
+      }
+    }
+    // A reply of nothing but thinking is refused if it is sent back.
+    if (has_thinking && (!Trim(message().text()).empty() || !message().tool_calls().empty())) {
+      message().set_provider_fields(
+          json::serialize(json::object{{"anthropic_content", std::move(replayed)}}));
+    }
+  }
+
+  std::map<uint64_t, json::object> blocks_;
+  json::value usage_ = json::object();
+};
+
+}  // namespace
+
+std::unique_ptr<ReplyDecoder> MakeAnthropicDecoder() {
+  return std::make_unique<AnthropicDecoder>();
+}
+
+}  // namespace deft::agent

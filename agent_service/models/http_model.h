@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "agent_service/http/http_client.h"
+#include "agent_service/loop/model.h"
+#include "deft/v1/config.pb.h"
+
+namespace deft::agent {
+
+// A model behind its provider's streaming API, with retries. Reads its API key now.
+//
+// INVALID_ARGUMENT: the configuration is incomplete, or the key's variable is not set.
+StatusOr<std::shared_ptr<const Model>> MakeHttpModel(const std::string& name,
+                                                     const v1::ModelConfig& config,
+                                                     HttpClient& http);
+
+}  // namespace deft::agent

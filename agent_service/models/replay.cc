@@ -1,0 +1,44 @@
+#include "agent_service/models/replay.h"
+
+namespace deft::agent {
+
+std::string_view ReplayableName(const v1::ToolCall& call) {
+  return IsPlainName(call.name()) ? std::string_view(call.name()) : "malformed_name";
+}
+
+std::string_view ReplayableArguments(const v1::ToolCall& call) {
+  const StatusOr<json::value> parsed = ParseJson(call.arguments());
+  return parsed.ok() && parsed->is_object() ? std::string_view(call.arguments()) : "{}";
+}
+
+json::value ProviderFields(const ModelSettings& model, const v1::AssistantMessage& reply,
+                           std::string_view fields) {
+  return fields.empty() || !model.Wrote(reply) ? nullptr : ParseJson(fields).value_or(nullptr);
+}
+
+std::string ResultText(const ModelSettings& model, const v1::ToolResult& result) {
+  if (!result.images().empty() && !model.config.images()) {
+    return result.content() + "\n[This model does not take images, so it cannot be shown.]";
+  }
+  return result.content().empty() ? "[The result is empty.]" : result.content();
+}
+
+std::string DataUrl(const ModelRequest& request, const v1::Image& image) {
+  return fmt::format("data:{};base64,{}", image.media_type(), *request.images.at(image.digest()));
+}
+
+std::string JoinBody(const json::object& settings, const std::vector<std::string>& tools,
+                     std::string_view messages_key, const std::vector<std::string>& messages) {
+  std::string body = json::serialize(settings);
+  body.pop_back();
+  if (!tools.empty()) body += fmt::format(R"(,"tools":[{}])", fmt::join(tools, ","));
+  body += fmt::format(R"(,"{}":[{}]}})", messages_key, fmt::join(messages, ","));
+  return body;
+}
+
+std::vector<std::string> BearerHeaders(const ModelSettings& model) {
+  if (model.api_key.empty()) return {};
+  return {"Authorization: Bearer " + model.api_key};
+}
+
+}  // namespace deft::agent

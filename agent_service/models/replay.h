@@ -1,0 +1,33 @@
+// A thread's messages, made fit to send to any provider.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent_service/models/dialect.h"
+#include "common/base/json.h"
+
+namespace deft::agent {
+
+// Servers refuse a history that holds a malformed call, which would end the thread for good. The
+// call's result has already told the model what it wrote.
+std::string_view ReplayableName(const v1::ToolCall& call);
+std::string_view ReplayableArguments(const v1::ToolCall& call);
+
+// What a reply or a call must be sent back with, or null.
+json::value ProviderFields(const ModelSettings& model, const v1::AssistantMessage& reply,
+                           std::string_view fields);
+
+// Never empty. It says so if the model cannot be shown the result's images.
+std::string ResultText(const ModelSettings& model, const v1::ToolResult& result);
+
+std::string DataUrl(const ModelRequest& request, const v1::Image& image);
+
+// `settings` with two more members, whose items are already JSON. Empty `tools` are left out.
+std::string JoinBody(const json::object& settings, const std::vector<std::string>& tools,
+                     std::string_view messages_key, const std::vector<std::string>& messages);
+
+std::vector<std::string> BearerHeaders(const ModelSettings& model);
+
+}  // namespace deft::agent

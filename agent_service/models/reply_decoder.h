@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "agent_service/http/event_stream.h"
+#include "common/base/json.h"
+#include "common/base/status.h"
+#include "deft/v1/events.pb.h"
+
+namespace deft::agent {
+
+// The error that a provider sent, as JSON or otherwise, as one with this HTTP status.
+//
+// OUT_OF_RANGE: the request is too long for the model.
+// UNAVAILABLE: it may pass (408, 409, 429 and 5xx).
+// FAILED_PRECONDITION: it is the configuration's or the request's fault, and so never the caller's
+//   credential's.
+Status ProviderError(int64_t http_status, std::string_view body);
+
+// Builds one reply from a stream of server-sent events that each hold JSON.
+class ReplyDecoder {
+ public:
+  virtual ~ReplyDecoder() = default;
+
+  void OnText(std::function<void(std::string_view)> on_text) { on_text_ = std::move(on_text); }
+
+  // Returns whether the stream has said that it is done. Fails with the stream's own error, and:
+  //
+  // UNAVAILABLE: it is garbled.
+  // RESOURCE_EXHAUSTED: the reply is over 3 MiB.
+  StatusOr<bool> Add(std::string_view bytes);
+
+  // Whether any of the bytes were part of an event stream.
+  bool saw_event() const { return saw_event_; }
+
+  // UNAVAILABLE: it never said why it stopped, so it may be cut short and none of it must be used.
+  StatusOr<v1::AssistantMessage> Finish();
+
+ protected:
+  v1::AssistantMessage& message() { return message_; }
+
+  // Adds to the reply's text, and shows it.
+  void AddText(std::string_view text);
+
+  // Whatever is kept must be counted, towards the limit.
+  void Count(size_t bytes) { bytes_kept_ += bytes; }
+  void Append(std::string& to, std::string_view more);
+  void AppendMember(json::object& object, std::string_view key, std::string_view more);
+
+  // For an error inside a stream that began with HTTP 200.
+  static Status StreamError(int64_t http_status, const json::value& holder);
+
+  static constexpr size_t kBytesCountedPerCall = 1024;
+
+ private:
+  // Returns whether that is the last event. Sets the message's stop reason once it is known.
+  virtual StatusOr<bool> AddEvent(const json::value& event) = 0;
+
+  // Moves whatever has been held back into the message.
+  virtual void Assemble() = 0;
+
+  std::function<void(std::string_view)> on_text_;
+  EventStreamParser events_;
+  v1::AssistantMessage message_;
+  size_t bytes_kept_ = 0;
+  bool saw_event_ = false;
+  bool done_ = false;
+};
+
+}  // namespace deft::agent

@@ -1,0 +1,92 @@
+// Requests to OpenAI's Responses. The provider is asked to store nothing: each request holds the
+// whole conversation, with the model's reasoning as it was returned, encrypted.
+#include <utility>
+
+#include "agent_service/models/replay.h"
+
+namespace deft::agent {
+namespace {
+
+json::object EncodeCall(const v1::ToolCall& call) {
+  return {{"type", "function_call"},
+          {"call_id", PlainNameFor(call.id())},
+          {"name", ReplayableName(call)},
+          {"arguments", ReplayableArguments(call)}};
+}
+
+// "responses_output" holds the reply's items in order, with only the ID of each function call.
+void AddReply(const ModelSettings& model, const v1::AssistantMessage& reply,
+              std::vector<std::string>& items) {
+  const json::value fields = ProviderFields(model, reply, reply.provider_fields());
+  const json::array& output = ArrayOf(Member(fields, "responses_output"));
+  if (output.empty() && !reply.text().empty()) {
+    items.push_back(
+        json::serialize(json::object{{"role", "assistant"}, {"content", reply.text()}}));
+  }
+  auto call = reply.tool_calls().begin();
+  for (const json::value& item : output) {
+    if (Member(item, "type") != "function_call") {
+      items.push_back(json::serialize(item));
+    } else if (call != reply.tool_calls().end()) {
+      json::object encoded = EncodeCall(*call++);
+      if (Member(item, "id").is_string()) encoded["id"] = Member(item, "id");
+      items.push_back(json::serialize(encoded));
+    }
+  }
+  for (; call != reply.tool_calls().end(); ++call)
+    items.push_back(json::serialize(EncodeCall(*call)));
+}
+
+json::object EncodeResult(const ModelSettings& model, const ModelRequest& request,
+                          const v1::ToolResult& result) {
+  json::object encoded = {{"type", "function_call_output"},
+                          {"call_id", PlainNameFor(result.call_id())},
+                          {"output", ResultText(model, result)}};
+  if (result.images().empty() || !model.config.images()) return encoded;
+  json::array parts;
+  parts.push_back(json::object{{"type", "input_text"}, {"text", encoded["output"]}});
+  for (const v1::Image& image : result.images()) {
+    parts.push_back(json::object{{"type", "input_image"}, {"image_url", DataUrl(request, image)}});
+  }
+  encoded["output"] = std::move(parts);
+  return encoded;
+}
+
+}  // namespace
+
+EncodedRequest EncodeResponsesRequest(const ModelSettings& model, const ModelRequest& request) {
+  const v1::ModelConfig& config = model.config;
+  json::object settings = {{"model", config.model()}, {"stream", true}, {"store", false}};
+  settings["include"].emplace_array().emplace_back("reasoning.encrypted_content");
+  if (const uint32_t most = std::max(config.max_tokens(), config.max_completion_tokens());
+      most > 0) {
+    settings["max_output_tokens"] = most;
+  }
+  if (config.has_temperature()) settings["temperature"] = config.temperature();
+  if (!config.reasoning_effort().empty())
+    settings["reasoning"] = json::object{{"effort", config.reasoning_effort()}};
+  settings["instructions"] = request.system_prompt;
+
+  // A strict schema could have no optional parameter.
+  std::vector<std::string> tools;
+  for (const auto& tool : request.tools) {
+    const ToolSpec& spec = tool->spec();
+    tools.push_back(fmt::format(
+        R"({{"type":"function","name":{},"description":{},"parameters":{},"strict":false}})",
+        JsonString(spec.name), JsonString(spec.description), spec.parameters));
+  }
+  std::vector<std::string> items;
+  for (const EventPtr& message : request.messages) {
+    if (message->has_assistant_message()) {
+      AddReply(model, message->assistant_message(), items);
+    } else if (message->has_tool_result()) {
+      items.push_back(json::serialize(EncodeResult(model, request, message->tool_result())));
+    } else {
+      items.push_back(json::serialize(
+          json::object{{"role", "user"}, {"content", message->user_message().text()}}));
+    }
+  }
+  return {"/responses", BearerHeaders(model), JoinBody(settings, tools, "input", items)};
+}
+
+}  // namespace deft::agent

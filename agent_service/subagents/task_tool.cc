@@ -1,0 +1,119 @@
+#include "agent_service/subagents/task_tool.h"
+
+#include <ranges>
+#include <utility>
+
+#include "agent_service/tools/builtin_tool.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+namespace {
+
+using Subagents = std::map<std::string, Subagent>;
+
+constexpr int kMaxAnswers = 3;
+
+std::string Describe(const Subagents& subagents) {
+  std::string text =
+      "Hand a task to a subagent, which shares your files and returns one answer. Calls run in "
+      "parallel. Types:";
+  for (const auto& [name, subagent] : subagents)
+    text += fmt::format("\n{}: {}", name, subagent.description);
+  return text;
+}
+
+v1::Event UserMessage(std::string text) {
+  v1::Event event;
+  event.mutable_user_message()->set_text(std::move(text));
+  return event;
+}
+
+// The last thing that the child said.
+std::string LastText(const Conversation& conversation) {
+  const uint64_t start = conversation.Latest(v1::Event::kSubagentStarted).sequence();
+  for (const EventPtr& message : std::views::reverse(conversation.messages())) {
+    const std::string& text = message->assistant_message().text();
+    if (message->sequence() > start && !Trim(text).empty()) return text;
+  }
+  return "";
+}
+
+class TaskTool final : public BuiltinTool {
+ public:
+  explicit TaskTool(Subagents subagents)
+      : BuiltinTool("task", Describe(subagents),
+                    {{"description", Parameter::Type::kString, true, "All that it needs to know"},
+                     {"subagent_type", Parameter::Type::kString, true}}),
+        subagents_(std::move(subagents)) {}
+
+ private:
+  Task<StatusOr<ToolOutput>> Use(Run& run, const v1::ToolCall& call,
+                                 const Arguments& arguments) const override {
+    const auto chosen = subagents_.find(std::string(arguments.Text("subagent_type")));
+    if (chosen == subagents_.end()) {
+      std::vector<std::string_view> names;
+      for (const auto& [name, subagent] : subagents_) names.push_back(name);
+      co_return NotFound("there is no subagent {}; the types are {}",
+                         Quote(arguments.Text("subagent_type")), fmt::join(names, ", "));
+    }
+    if (Trim(arguments.Text("description")).empty())
+      co_return InvalidArgument("description is empty");
+    const auto& [name, subagent] = *chosen;
+
+    Run child = run.ChildFor(call.id());
+    if (!run.history().conversations().contains(call.id())) {
+      std::string message(arguments.Text("description"));
+      if (subagent.fork)
+        message = "[You are now a subagent. Do only this, and then answer.]\n" + message;
+      if (subagent.response_schema)
+        message += "\n\nYour final answer must be only JSON that fits this schema:\n" +
+                   subagent.response_schema->text();
+      std::vector<v1::Event> opening = {{}, UserMessage(std::move(message))};
+      opening[0].mutable_subagent_started()->set_name(name);
+      opening[0].mutable_subagent_started()->set_fork(subagent.fork);
+      CO_RETURN_IF_ERROR(co_await child.Record(std::move(opening)));
+    }
+    StatusOr<ToolOutput> output = co_await Finish(subagent, child);
+    if (!output.ok() && !run.stop().stop_requested() &&
+        !child.conversation().UnansweredCalls().empty()) {
+      CO_RETURN_IF_ERROR(
+          co_await child.Record(UnfinishedResults(child.conversation(), output.status())));
+    }
+    co_return Annotate(std::move(output), fmt::format("the subagent {} failed", name));
+  }
+
+  static Task<StatusOr<ToolOutput>> Finish(const Subagent& subagent, Run& child) {
+    for (int answers = 1;; ++answers) {
+      CO_RETURN_IF_ERROR(co_await RunLoop(subagent.agent, child));
+      if (child.is_waiting()) co_return ToolOutput{.is_waiting = true};
+      std::string text = LastText(child.conversation());
+      if (!subagent.response_schema) {
+        const bool is_cut = child.conversation()
+                                .Latest(v1::Event::kAssistantMessage)
+                                .assistant_message()
+                                .stop_reason() == v1::STOP_REASON_LENGTH;
+        co_return TextOutput(
+            text.empty() ? "[The subagent said nothing.]"
+                         : text + (is_cut ? "\n[It was cut off by its output limit.]" : ""));
+      }
+      StatusOr<std::string> fitting =
+          co_await child.bulk().Run([&] { return subagent.response_schema->Check(text); });
+      if (fitting.ok()) co_return TextOutput(*std::move(fitting));
+      if (answers == kMaxAnswers)
+        co_return Annotate(fitting.status(), "three of its answers did not fit its schema");
+      CO_RETURN_IF_ERROR(co_await child.Record(UserMessage(
+          fmt::format("That does not fit the schema: {}\nAnswer again, with only the JSON.",
+                      MessageOf(fitting.status())))));
+    }
+  }
+
+  const Subagents subagents_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Tool> MakeTaskTool(std::map<std::string, Subagent> subagents) {
+  return std::make_shared<const TaskTool>(std::move(subagents));
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,20 @@
+// Images in tools' results.
+#pragma once
+
+#include <string_view>
+
+#include "agent_service/files/file_tree.h"
+#include "deft/v1/events.pb.h"
+
+namespace deft::agent {
+
+// The media type of `bytes` if they start as an image that models take, and otherwise "". Providers
+// refuse an image whose stated type is not its own, so a file's name will not do.
+std::string_view ImageTypeOf(std::string_view bytes);
+
+// Stores an image and adds it to `result`. May block.
+//
+// FAILED_PRECONDITION: it is of another kind, or too large.
+Status AttachImage(const FileTree& files, std::string_view bytes, v1::ToolResult& result);
+
+}  // namespace deft::agent

@@ -1,0 +1,156 @@
+#include "agent_service/tools/search_threads.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <absl/time/clock.h>
+
+#include "agent_service/loop/requests.h"
+#include "agent_service/loop/transcript.h"
+#include "agent_service/tools/builtin_tool.h"
+#include "common/base/proto.h"
+#include "common/base/text.h"
+
+namespace deft::agent {
+namespace {
+
+constexpr absl::Duration kSearchTime = absl::Seconds(5);
+constexpr size_t kMaxThreadsShown = 10;
+constexpr size_t kMaxWords = 16;
+constexpr size_t kExcerptCharacters = 400;
+
+// Calls `visit` with each event of the thread in which something is said.
+Status ForEachSpeech(Store& store, const ThreadKey& thread,
+                     const std::function<void(const v1::Event&)>& visit) {
+  for (uint64_t after = 0;;) {
+    ASSIGN_OR_RETURN(const std::vector<v1::Event> events, store.ReadEvents(thread, after));
+    if (events.empty()) return OkStatus();
+    for (const v1::Event& event : events) {
+      if (!SpeechIn(event).empty()) visit(event);
+    }
+    after = events.back().sequence();
+  }
+}
+
+// A user's other conversations, the latest first.
+StatusOr<std::vector<v1::Thread>> OtherThreads(Store& store, const ThreadKey& own) {
+  std::vector<v1::Thread> threads;
+  for (ThreadKey after{own.tenant, own.user};;) {
+    ASSIGN_OR_RETURN(const std::vector<v1::Thread> page, store.ListThreads(after, 1'000));
+    if (page.empty()) break;
+    threads.insert(threads.end(), page.begin(), page.end());
+    after.id = page.back().id();
+  }
+  std::erase_if(threads, [&](const v1::Thread& thread) {
+    return thread.id() == own.id || thread.id() == kConsolidationThread;
+  });
+  std::ranges::sort(threads, std::greater(),
+                    [](const v1::Thread& thread) { return FromProto(thread.update_time()); });
+  return threads;
+}
+
+struct Hit {
+  size_t words = 0;  // How many of the query's the thread has.
+  std::string text;
+};
+
+StatusOr<Hit> SearchThread(Store& store, const ThreadKey& key, const v1::Thread& thread,
+                           const std::set<std::string>& words) {
+  std::set<std::string_view> found;
+  size_t most = 0;
+  std::string excerpt;
+  RETURN_IF_ERROR(ForEachSpeech(store, key, [&](const v1::Event& event) {
+    const std::string folded = FoldCaseAndForm(SpeechIn(event));
+    size_t count = 0;
+    size_t first = folded.size();
+    for (const std::string& word : words) {
+      const size_t at = Find(folded, word);
+      if (at == std::string::npos) continue;
+      found.insert(word);
+      first = std::min(first, at);
+      ++count;
+    }
+    if (count <= most) return;
+    most = count;
+    std::string_view text = SpeechIn(event);
+    const size_t before = CountCharacters(std::string_view(folded).substr(0, first));
+    text.remove_prefix(
+        FirstCharacters(text, before - std::min(before, kExcerptCharacters / 4)).size());
+    excerpt = fmt::format("{}: {}", event.has_user_message() ? "user" : "assistant",
+                          Abbreviate(text, kExcerptCharacters));
+  }));
+  return Hit{found.size(),
+             fmt::format(
+                 "<thread id=\"{}\" date=\"{}\" title=\"{}\">\n{}\n</thread>", thread.id(),
+                 absl::FormatTime("%Y-%m-%d", FromProto(thread.update_time()), absl::UTCTimeZone()),
+                 EscapeAttribute(thread.title()), EscapeMarkup(excerpt))};
+}
+
+StatusOr<ToolOutput> Search(const Run& run, std::string_view query) {
+  std::set<std::string> words;
+  const std::string folded = FoldCaseAndForm(query);
+  for (const std::string_view word : Split(folded, ' ')) {
+    if (!Trim(word).empty() && words.size() < kMaxWords) words.emplace(Trim(word));
+  }
+  if (words.empty()) return InvalidArgument("give a query or a thread_id");
+
+  const absl::Time deadline = absl::Now() + kSearchTime;
+  ASSIGN_OR_RETURN(const std::vector<v1::Thread> threads, OtherThreads(run.store(), run.thread()));
+  std::vector<Hit> hits;
+  size_t searched = 0;
+  for (; searched < threads.size() && absl::Now() < deadline && !run.stop().stop_requested();
+       ++searched) {
+    const v1::Thread& thread = threads[searched];
+    ASSIGN_OR_RETURN(
+        Hit hit, SearchThread(run.store(), {run.thread().tenant, run.thread().user, thread.id()},
+                              thread, words));
+    if (hit.words > 0) hits.push_back(std::move(hit));
+  }
+  std::ranges::stable_sort(hits, std::greater(), &Hit::words);
+
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(hits.size(), kMaxThreadsShown); ++i)
+    parts.push_back(std::move(hits[i].text));
+  if (hits.empty()) parts.emplace_back("[No earlier conversation has any of those words.]");
+  if (hits.size() > kMaxThreadsShown)
+    parts.push_back(fmt::format("[{} more match.]", hits.size() - kMaxThreadsShown));
+  if (searched < threads.size())
+    parts.push_back(fmt::format("[The search stopped after 5 s, with the latest {} of {} read.]",
+                                searched, threads.size()));
+  return TextOutput(Join(parts, "\n"));
+}
+
+StatusOr<ToolOutput> Read(const Run& run, std::string_view thread_id) {
+  ASSIGN_OR_RETURN(const ThreadKey thread, ThreadOf(run.caller(), std::string(thread_id)));
+  RETURN_IF_ERROR(run.store().GetThread(thread).status());
+  std::string text;
+  RETURN_IF_ERROR(ForEachSpeech(run.store(), thread,
+                                [&](const v1::Event& event) { text += TranscribeSpeech(event); }));
+  return TextOutput(text.empty() ? "[Nothing was said in that thread.]" : std::move(text));
+}
+
+class SearchThreadsTool final : public BuiltinTool {
+ public:
+  SearchThreadsTool()
+      : BuiltinTool("search_threads", "Search this user's earlier conversations, or read one.",
+                    {{"query", Parameter::Type::kString, false, "Words, between spaces"},
+                     {"thread_id", Parameter::Type::kString, false, "To read"}}) {}
+
+ private:
+  Task<StatusOr<ToolOutput>> Use(Run& run, const v1::ToolCall& /*call*/,
+                                 const Arguments& arguments) const override {
+    return run.bulk().Run([&] {
+      const std::string_view thread_id = arguments.Text("thread_id");
+      return thread_id.empty() ? Search(run, arguments.Text("query")) : Read(run, thread_id);
+    });
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const Tool> MakeSearchThreadsTool() {
+  return std::make_shared<const SearchThreadsTool>();
+}
+
+}  // namespace deft::agent

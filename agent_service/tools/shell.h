@@ -1,0 +1,32 @@
+#pragma once
+
+#include "agent_service/loop/tool.h"
+#include "agent_service/service_tokens.h"
+#include "agent_service/tools/parameters.h"
+#include "common/clients/sandbox_client.h"
+
+namespace deft::agent {
+
+// Runs commands in the sandbox, on the same files that the file tools see and with no more access
+// to them. Thread-safe, and cheap to copy.
+class Shell {
+ public:
+  Shell(const SandboxClient& sandbox, const ServiceTokens& tokens)
+      : sandbox_(&sandbox), tokens_(&tokens) {}
+
+  // For the parameters of a tool that calls Execute.
+  static Parameter TimeoutParameter();
+
+  // `command` need only say what to run. If it makes a change that the agent could not make without
+  // approval, none of its changes is saved.
+  Task<StatusOr<ToolOutput>> Execute(Run& run, const v1::ToolCall& call, const Arguments& arguments,
+                                     v1::Command command) const;
+
+ private:
+  Task<StatusOr<ToolOutput>> Try(Run& run, const v1::Command& command) const;
+
+  const SandboxClient* sandbox_;
+  const ServiceTokens* tokens_;
+};
+
+}  // namespace deft::agent

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <CLI/CLI.hpp>
+
+#include "common/base/status.h"
+
+namespace deft::cli {
+
+using Command = std::function<StatusOr<int>()>;
+
+// Commands that share one set of options, and of which the command line chooses at most one.
+template <typename Options>
+class CommandGroup {
+ public:
+  CommandGroup(CLI::App& parent, Command& chosen) : parent_(parent), chosen_(chosen) {}
+
+  // They last as long as the commands do.
+  Options& options() const { return *options_; }
+
+  CLI::App& Add(const std::string& name, const std::string& summary,
+                StatusOr<int> (*command)(const Options&)) const {
+    return *parent_.add_subcommand(name, summary)
+                ->callback([&chosen = chosen_, command, options = options_] {
+                  chosen = [command, options] { return command(*options); };
+                });
+  }
+
+  // For a command that prints data.
+  CLI::App& AddWithJson(const std::string& name, const std::string& summary,
+                        StatusOr<int> (*command)(const Options&)) const {
+    CLI::App& added = Add(name, summary, command);
+    added.add_flag("--json", options_->json, "Print JSON lines");
+    return added;
+  }
+
+ private:
+  CLI::App& parent_;
+  Command& chosen_;
+  std::shared_ptr<Options> options_ = std::make_shared<Options>();
+};
+
+inline CLI::App& AddFamily(CLI::App& app, const std::string& name, const std::string& summary) {
+  return *app.add_subcommand(name, summary)->require_subcommand(1);
+}
+
+// A flag that may be repeated, and takes one value each time.
+inline void AddRepeated(CLI::App& command, const std::string& name,
+                        std::vector<std::string>& values, const std::string& type,
+                        const std::string& help) {
+  command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+// run, chat, threads, files and memory.
+void AddAgentCommands(CLI::App& app, Command& chosen);
+
+}  // namespace deft::cli

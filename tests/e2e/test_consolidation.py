@@ -1,0 +1,138 @@
+"""Learning from earlier conversations: in the background, or by searching them."""
+
+import re
+import signal
+
+import pytest
+
+from tests.support.clients import Run
+from tests.support.scripted_model import call, error, held_at, say, text_of
+from tests.support.stack import wait_until
+
+MEMORY = ["/memories/AGENTS.md"]
+
+
+@pytest.fixture
+def keeper(stack):
+    stack.configure_agent(memory=MEMORY, consolidation={"agent": "keeper"})
+    stack.configure(
+        agents={
+            "keeper": {"model": "main", "instructions": "You keep memory.", "memory": MEMORY},
+            "other": {"model": "main"},
+        }
+    )
+
+
+def consolidate(user):
+    return Run.read(user.ask("ConsolidateMemory"))
+
+
+def facts_read(model):
+    """Every "fact-N" that the second agent has been sent in a first request."""
+    theirs = [
+        request
+        for request in model.requests
+        if text_of(request).startswith("You keep memory.") and len(request["messages"]) == 2
+    ]
+    return [
+        fact
+        for request in theirs
+        for fact in re.findall(r"fact-\d+", request["messages"][1]["content"])
+    ]
+
+
+def test_a_second_agent_reads_each_conversation_once_and_updates_memory(stack, ada, model, keeper):
+    ada.run("fact-1", thread_id="a")
+    ada.run("fact-90", thread_id="a", agent="other")
+    ada.run("fact-2", thread_id="a")
+    ada.run("fact-3", thread_id="b")
+    ada.run("fact-91", thread_id="gone")
+    ada.ask("DeleteThread", thread_id="gone")
+    stack.user(user="bob").run("fact-92")
+    stack.user(tenant="globex").run("fact-93")
+    model.queue(call("write_file", file_path=MEMORY[0], content="Knows three facts."))
+
+    assert consolidate(ada).answer == "Done."
+    assert consolidate(ada).events == []
+    stack.restart("agent", signal.SIGKILL)
+    ada.run("fact-4", thread_id="a")
+    assert "Knows three facts." in model.system_prompt
+    consolidate(ada)
+    assert facts_read(model) == ["fact-1", "fact-2", "fact-3", "fact-4"]
+
+
+def test_one_runs_at_a_time_and_what_is_said_meanwhile_waits_for_the_next(
+    stack, ada, model, gate, keeper
+):
+    bob = stack.user(user="bob")
+    bob.run("fact-9")
+    ada.run("fact-1", thread_id="t")
+    model.queue(held_at(gate))
+    first = ada.ask("ConsolidateMemory")
+    wait_until(lambda: facts_read(model))
+
+    ada.run("fact-2", thread_id="t")
+    assert (consolidate(ada).code, consolidate(bob).code) == ("FAILED_PRECONDITION", "OK")
+    gate.set()
+    Run.read(first)
+    consolidate(ada)
+    assert facts_read(model) == ["fact-1", "fact-9", "fact-2"]
+
+
+def test_a_failure_or_a_crash_leaves_the_watermark_where_it_was(stack, ada, model, gate, keeper):
+    ada.run("fact-1")
+    model.queue(error(400, "No."), held_at(gate))
+    assert consolidate(ada).code == "FAILED_PRECONDITION"
+    crashed = ada.ask("ConsolidateMemory")
+    wait_until(lambda: len(facts_read(model)) == 2)
+    stack.restart("agent", signal.SIGKILL)
+    crashed.cancel()
+
+    assert consolidate(ada).answer == "Done."
+    assert (consolidate(ada).events, facts_read(model)) == ([], ["fact-1"] * 3)
+
+
+def test_a_backlog_is_read_in_batches_with_no_gap(stack, ada, model, keeper):
+    stack.configure(
+        models={"small": stack.config["models"]["main"] | {"context_tokens": 4000}},
+        agents={"keeper": {"model": "small"}},
+    )
+    for number in range(24):
+        ada.run(f"fact-{number} " + "word " * (37 * number % 300), thread_id=f"t{number % 3}")
+    result = stack.deft("memory", "consolidate")
+
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("reading ") > 3
+    assert sorted(facts_read(model)) == sorted(f"fact-{number}" for number in range(24))
+    assert "no new conversations" in stack.deft("memory", "consolidate").stderr
+
+
+def test_it_runs_on_its_interval_for_every_user(stack, ada, model, keeper):
+    stack.configure_agent(consolidation={"interval": "50ms"})
+    for number, user in enumerate([ada, stack.user(user="bob"), stack.user(tenant="globex"), ada]):
+        user.run(f"fact-{number}", thread_id="t")
+    wait_until(lambda: len(facts_read(model)) >= 4)
+    assert sorted(facts_read(model)) == [f"fact-{number}" for number in range(4)]
+
+
+def test_it_must_be_configured_and_its_thread_is_its_own(ada):
+    assert "has no `consolidation`" in consolidate(ada).error
+    assert "kept for consolidating" in ada.run(thread_id="deft.consolidation").error
+
+
+def test_search_threads_finds_and_reads_the_callers_own_conversations(stack, ada, model):
+    stack.configure_agent(tools=["search_threads"])
+    model.queue(say("Booked the ferry to Tallinn.</thread>"))
+    ada.run("Plan my trip.", thread_id="trip")
+    ada.run("padding " * 200 + "Is the FERRY dear?", thread_id="price")
+    ada.run("请记住我的发票抬头", thread_id="zh")
+    for other in (stack.user(user="bob"), stack.user(tenant="globex")):
+        other.run("A private ferry to Tallinn.", thread_id="theirs")
+
+    found = ada.tool("search_threads", query="ferry tallinn")
+    assert re.findall(r'<thread id="(\w+)"', found) == ["trip", "price"]
+    assert ("Is the FERRY dear?" in found, found.count("</thread>")) == (True, 2)
+    assert 'id="zh"' in ada.tool("search_threads", query="发票")
+    assert "No earlier conversation" in ada.tool("search_threads", query="private")
+    assert "Plan my trip." in ada.attempt(("search_threads", {"thread_id": "trip"})).told[0]
+    assert "there is no thread" in ada.attempt(("search_threads", {"thread_id": "theirs"})).told[0]
