@@ -1,6 +1,7 @@
 #include "agent_service/loop/loop.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include <absl/random/random.h>
@@ -245,10 +246,9 @@ std::vector<v1::Event> UnfinishedResults(const Conversation& conversation, const
 std::vector<v1::Event> ClosingEvents(const History& history, const Status& outcome) {
   std::vector<v1::Event> events;
   // Backwards, so that the main agent's come last.
-  for (auto agent = history.conversations().rbegin(); agent != history.conversations().rend();
-       ++agent) {
-    for (v1::Event& result : UnfinishedResults(agent->second, outcome)) {
-      events.emplace_back(std::move(result)).set_parent_call_id(agent->first);
+  for (const auto& [task, conversation] : std::views::reverse(history.conversations())) {
+    for (v1::Event& result : UnfinishedResults(conversation, outcome)) {
+      events.emplace_back(std::move(result)).set_parent_call_id(task);
     }
   }
   v1::RunFinished& finished = *events.emplace_back().mutable_run_finished();

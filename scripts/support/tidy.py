@@ -19,6 +19,7 @@ ROOT = Path.cwd()
 BUILD = ROOT / "build"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deft" / "tidy"
 INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
+SHAPING_FLAGS = ("-D", "-I", "-isystem", "-std", "-fdelayed-template-parsing")
 
 
 def output_of(*command: str) -> str:
@@ -36,7 +37,7 @@ def flags_by_file() -> dict[Path, list[str]]:
     flags = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
-        kept = [word for word in words if word.startswith(("-D", "-I", "-isystem", "-std"))]
+        kept = [word for word in words if word.startswith(SHAPING_FLAGS)]
         flags[Path(entry["file"]).resolve()] = toolchain + kept
     return flags
 

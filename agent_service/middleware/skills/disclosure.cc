@@ -138,9 +138,8 @@ std::string DefaultSection(const Catalog& catalog, const std::string& skills,
 }  // namespace
 
 StatusOr<ListingStyle> ListingStyle::Create(const v1::AgentConfig& config) {
-  const ListingStyle style{
-      config.catalog_tokens() > 0 ? config.catalog_tokens() : kDefaultCatalogTokens,
-      config.skills_prompt(), config.hide_catalog()};
+  ListingStyle style{config.catalog_tokens() > 0 ? config.catalog_tokens() : kDefaultCatalogTokens,
+                     config.skills_prompt(), config.hide_catalog()};
   if (style.custom_prompt.empty()) return style;
   if (style.is_hidden) return InvalidArgument("skills_prompt has no use with hide_catalog");
   ASSIGN_OR_RETURN(const std::string filled, Fill(style.custom_prompt, "\1", "\2", "\3"));
