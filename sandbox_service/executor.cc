@@ -183,8 +183,7 @@ StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(const v1::San
   if (const Status probed = executor->ProbeJail(); !probed.ok()) {
     return FailedPrecondition(
         "{}. The sandbox needs bubblewrap 0.8 or later, and a host that lets an ordinary user "
-        "create "
-        "user namespaces",
+        "create user namespaces",
         MessageOf(probed));
   }
   return executor;

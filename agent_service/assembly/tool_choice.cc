@@ -152,6 +152,11 @@ StatusOr<ToolChoice> ChooseChildTools(const v1::AgentConfig& config, const Layou
   ASSIGN_OR_RETURN(ToolChoice choice, Choose(config, builtins, std::move(defaults), peers));
   choice.interrupts.insert(choice.interrupts.begin(), parent.interrupts.begin(),
                            parent.interrupts.end());
+  // A script that it has only because its parent has `execute` waits as a command would.
+  for (const InterruptRule& rule : parent.interrupts) {
+    if (rule.tool == "execute" && (runs_editable || !parent_has("run_skill_script")))
+      choice.interrupts.push_back({"run_skill_script", rule.config});
+  }
   return choice;
 }
 

@@ -103,6 +103,12 @@ Status Layout::Add(v1::MountConfig mount) {
     mount.set_scope(standard->scope);
   }
   if (!mount.has_shell()) mount.set_shell(is_standard && standard->in_shell);
+  if (!mount.approver_role().empty()) {
+    if (mount.writes() == v1::PERMISSION_MODE_UNSPECIFIED)
+      mount.set_writes(v1::PERMISSION_MODE_INTERRUPT);
+    if (mount.writes() != v1::PERMISSION_MODE_INTERRUPT)
+      return InvalidArgument("approver_role needs `writes: interrupt`");
+  }
   if (mount.writes() == v1::PERMISSION_MODE_UNSPECIFIED) {
     mount.set_writes(mount.scope() == v1::SCOPE_TENANT || IsDeftsOwn(mount.path())
                          ? v1::PERMISSION_MODE_DENY

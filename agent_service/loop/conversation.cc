@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "agent_service/loop/tokens.h"
-#include "common/base/status.h"
+#include "agent_service/store/store.h"
 
 namespace deft::agent {
 namespace {
@@ -40,6 +40,8 @@ void Conversation::Add(const EventPtr& event) {
       unanswered_.assign(event->assistant_message().tool_calls().begin(),
                          event->assistant_message().tool_calls().end());
       reviews_.clear();
+      if (*known_at_reply_ != known_files_)
+        known_at_reply_ = std::make_shared<const KnownFiles>(known_files_);
       break;
     case v1::Event::kToolResult:
       AddResult(event);
@@ -52,6 +54,8 @@ void Conversation::Add(const EventPtr& event) {
       break;
     case v1::Event::kMemoryLoaded:
       for (const v1::FileEntry& file : event->memory_loaded().files())
+        known_files_[file.path()] = file.digest();
+      for (const v1::FileEntry& file : event->memory_loaded().shown())
         known_files_[file.path()] = file.digest();
       for (const std::string& path : event->memory_loaded().missing()) known_files_[path] = "";
       break;
@@ -133,6 +137,12 @@ void Conversation::Activate(const v1::SkillActivated& activated, uint64_t sequen
 void Conversation::Summarize(const v1::ContextSummarized& summary) {
   const uint64_t through = summary.through_sequence();
   std::erase_if(messages_, [&](const EventPtr& message) { return message->sequence() <= through; });
+  std::erase_if(active_skills_, [&](const auto& entry) {
+    const auto is_it = [&](const v1::SkillActivated& kept) {
+      return kept.skill().name() == entry.first;
+    };
+    return entry.second.sequence <= through && std::ranges::none_of(summary.kept_skills(), is_it);
+  });
   std::vector<EventPtr> head = {UserMessage(through, summary.message())};
   for (const v1::SkillActivated& kept : summary.kept_skills()) {
     head.push_back(UserMessage(through, kept.message()));
@@ -144,10 +154,12 @@ void Conversation::Summarize(const v1::ContextSummarized& summary) {
 
 // Whatever was refused would be refused again in every later request, so it leaves the context.
 void Conversation::EndRun(const v1::RunFinished& end) {
-  const auto code = static_cast<StatusCode>(end.error_code());
-  if (steps_ == 0 && (code == StatusCode::kInvalidArgument || code == StatusCode::kNotFound)) {
-    DropFrom(Latest(v1::Event::kRunStarted).sequence());
-  } else if (code == StatusCode::kFailedPrecondition) {
+  if (!IsRefusal(end)) return;
+  if (steps_ == 0) {
+    const uint64_t summarized =
+        Latest(v1::Event::kContextSummarized).context_summarized().through_sequence();
+    DropFrom(std::max(Latest(v1::Event::kRunStarted).sequence(), summarized + 1));
+  } else {
     for (auto result = TrailingResults(messages_); result != messages_.end(); ++result) {
       if ((*result)->tool_result().images().empty()) continue;
       auto plain = std::make_shared<v1::Event>(**result);

@@ -24,6 +24,12 @@ struct ActiveSkill {
 
 // What the caller has said about one call.
 struct Review {
+  // By the caller, so that it does not run.
+  bool is_answered() const {
+    return decision.type() == v1::DECISION_TYPE_REJECT ||
+           decision.type() == v1::DECISION_TYPE_RESPOND;
+  }
+
   std::set<std::string> granted;  // As in PendingCall.needs.
   v1::Decision decision;          // The latest.
   bool is_edited = false;
@@ -55,7 +61,9 @@ class Conversation {
   const Review& ReviewOf(const std::string& call_id) const;
 
   const std::map<std::string, ActiveSkill>& active_skills() const { return active_skills_; }
-  const KnownFiles& known_files() const { return known_files_; }
+
+  // As they were when the model wrote its last reply, whatever that reply's calls have done since.
+  const std::shared_ptr<const KnownFiles>& known_files() const { return known_at_reply_; }
 
   // This agent's replies in the latest run. If there are any before it starts, it is resuming.
   uint32_t steps() const { return steps_; }
@@ -77,6 +85,7 @@ class Conversation {
   std::map<std::string, Review> reviews_;
   std::map<std::string, ActiveSkill> active_skills_;
   KnownFiles known_files_;
+  std::shared_ptr<const KnownFiles> known_at_reply_ = std::make_shared<const KnownFiles>();
   uint32_t steps_ = 0;
 };
 

@@ -16,21 +16,6 @@ namespace {
 constexpr int kMaxCallsInReply = 64;
 constexpr int kMaxConflictRetries = 1'000;  // Each conflict means that another writer got through.
 
-v1::Event ResultEvent(const v1::ToolCall& call, v1::ToolResult result) {
-  result.set_call_id(call.id());
-  result.set_tool(call.name());
-  v1::Event event;
-  *event.mutable_tool_result() = std::move(result);
-  return event;
-}
-
-v1::Event ErrorEvent(const v1::ToolCall& call, std::string_view cause) {
-  v1::ToolResult result;
-  result.set_is_error(true);
-  result.set_content(ToValidUtf8(fmt::format("Error: {}", cause)));
-  return ResultEvent(call, std::move(result));
-}
-
 std::vector<v1::Event> EventsOf(const v1::ToolCall& call, const ToolOutput& output) {
   std::vector<v1::Event> events = {ResultEvent(call, output.result)};
   const std::vector<v1::FileChange> changes = ChangesOf(output.writes);

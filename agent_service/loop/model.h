@@ -28,7 +28,8 @@ struct ModelRequest {
   size_t personal_from = std::string::npos;
   // Only these can be called by the reply.
   Tools tools;
-  // The names that active skills have in `metadata.include_tools`.
+  // The active skills that the run still has, and the names in their `metadata.include_tools`.
+  std::set<std::string> active_skills;
   std::set<std::string> unlocked;
 
   // The loop fills these in last.

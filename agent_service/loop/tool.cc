@@ -4,6 +4,8 @@
 
 #include <re2/re2.h>
 
+#include "common/base/text.h"
+
 namespace deft::agent {
 
 bool IsPlainName(std::string_view name) {
@@ -20,6 +22,21 @@ ToolOutput TextOutput(std::string text, std::vector<FileWrite> writes) {
   ToolOutput output{.writes = std::move(writes)};
   output.result.set_content(std::move(text));
   return output;
+}
+
+v1::Event ResultEvent(const v1::ToolCall& call, v1::ToolResult result) {
+  result.set_call_id(call.id());
+  result.set_tool(call.name());
+  v1::Event event;
+  *event.mutable_tool_result() = std::move(result);
+  return event;
+}
+
+v1::Event ErrorEvent(const v1::ToolCall& call, std::string_view cause) {
+  v1::ToolResult result;
+  result.set_is_error(true);
+  result.set_content(ToValidUtf8(fmt::format("Error: {}", cause)));
+  return ResultEvent(call, std::move(result));
 }
 
 const Tool* FindTool(const Tools& tools, std::string_view name) {

@@ -41,6 +41,10 @@ struct ToolOutput {
 
 ToolOutput TextOutput(std::string text, std::vector<FileWrite> writes = {});
 
+// The event that answers `call`.
+v1::Event ResultEvent(const v1::ToolCall& call, v1::ToolResult result);
+v1::Event ErrorEvent(const v1::ToolCall& call, std::string_view cause);
+
 // Thread-safe.
 class Tool {
  public:

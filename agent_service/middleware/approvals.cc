@@ -1,6 +1,7 @@
 #include "agent_service/middleware/approvals.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include <re2/re2.h>
@@ -17,9 +18,17 @@ struct Settings {
   Layout layout;
 };
 
-bool IsAnswered(const Review& review) {
-  return review.decision.type() == v1::DECISION_TYPE_REJECT ||
-         review.decision.type() == v1::DECISION_TYPE_RESPOND;
+// One spelling for each value, so that "90.0" and "prod/a" cannot slip past what is written for 90
+// and
+// "/workspace/prod/a".
+std::string PlainText(const json::value& value, bool is_path) {
+  if (value.is_double()) {
+    const double number = value.get_double();
+    return number == std::trunc(number) ? fmt::format("{:.0f}", number) : fmt::format("{}", number);
+  }
+  if (!value.is_string()) return json::serialize(value);
+  const std::string text(StringOf(value));
+  return is_path ? NormalizePath(text).value_or(text) : text;
 }
 
 class ApprovalsMiddleware final : public Middleware {
@@ -32,7 +41,7 @@ class ApprovalsMiddleware final : public Middleware {
     for (const v1::ToolCall& call : run.conversation().UnansweredCalls()) {
       const Tool* tool = FindTool(shown, call.name());
       const Review& review = run.conversation().ReviewOf(call.id());
-      if (tool == nullptr || IsAnswered(review)) continue;
+      if (tool == nullptr || review.is_answered()) continue;
       std::set<std::string> needs = co_await tool->Needs(run, call);
       std::vector<const InterruptRule*> rules;
       for (const InterruptRule& rule : settings_->rules) {
@@ -124,9 +133,8 @@ bool InterruptRule::Matches(const ToolSpec& spec, const v1::ToolCall& call) cons
   return std::ranges::all_of(conditions, [&](const auto& condition) {
     const json::value& value = Member(arguments, condition.first);
     if (value.is_null()) return Member(Member(schema, "properties"), condition.first).is_null();
-    return RE2::PartialMatch(
-        value.is_string() ? std::string(StringOf(value)) : json::serialize(value),
-        *condition.second);
+    const bool is_path = spec.origin.empty() && condition.first.ends_with("path");
+    return RE2::PartialMatch(PlainText(value, is_path), *condition.second);
   });
 }
 

@@ -28,7 +28,7 @@ StatusOr<Dialect> DialectOf(const v1::ModelConfig& config) {
   if (config.provider() == v1::PROVIDER_ANTHROPIC) {
     uint32_t budget = 0;
     if (!config.thinking().empty() && config.thinking() != "adaptive" &&
-        !(absl::SimpleAtoi(config.thinking(), &budget) && budget >= 1'024)) {
+        (!absl::SimpleAtoi(config.thinking(), &budget) || budget < 1'024)) {
       return InvalidArgument("thinking must be adaptive, or a number of tokens from 1024 up");
     }
     if (config.max_tokens() > 0 && config.max_tokens() <= budget)

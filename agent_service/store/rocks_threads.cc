@@ -125,8 +125,9 @@ Status LockedThread::Append(v1::Event& event) {
   } else if (event.has_run_finished()) {
     thread.clear_active_run_id();
     if (!record_.is_consolidation()) return MarkUnread();
-    if (event.run_finished().state() == v1::RUN_STATE_COMPLETED)
-      return MarkRead(record_.consolidating());
+    const bool completed = event.run_finished().state() == v1::RUN_STATE_COMPLETED;
+    if (completed || IsRefusal(event.run_finished()))
+      return MarkRead(record_.consolidating(), completed);
   }
   return OkStatus();
 }
@@ -145,7 +146,7 @@ Status LockedThread::MarkUnread() {
   return transaction_->Put(key, range->SerializeAsString());
 }
 
-Status LockedThread::MarkRead(const v1::Event& read) {
+Status LockedThread::MarkRead(const v1::Event& read, bool completed) {
   for (const v1::ThreadRange& done : read.conversations_read().ranges()) {
     const ThreadKey thread{key_.tenant, key_.user, done.thread_id()};
     const std::string key = UnreadPrefix(read.conversations_read().agent()) + PartsOf(thread);
@@ -156,7 +157,8 @@ Status LockedThread::MarkRead(const v1::Event& read) {
     // The thread may have been deleted, and even begun again, since it was read.
     if (!range || !record || FromProto(record->thread().create_time()) > FromProto(read.time()))
       continue;
-    range->set_after_sequence(done.through_sequence());
+    if (completed) range->set_after_sequence(done.through_sequence());
+    range->set_refusals(completed ? 0 : range->refusals() + 1);
     RETURN_IF_ERROR(range->after_sequence() >= range->through_sequence()
                         ? transaction_->Delete(key)
                         : transaction_->Put(key, range->SerializeAsString()));

@@ -48,7 +48,7 @@ class LockedThread {
 
   bool has_work() const;
   Status MarkUnread();
-  Status MarkRead(const v1::Event& read);
+  Status MarkRead(const v1::Event& read, bool completed);
 
   Transaction* transaction_;
   ThreadKey key_;

@@ -51,6 +51,13 @@ struct FileWrite {
   uint64_t expected_version = 0;  // 0: the path must be absent.
 };
 
+// Whether a run failed over something that it was given, and would do so again.
+inline bool IsRefusal(const v1::RunFinished& end) {
+  const auto code = static_cast<StatusCode>(end.error_code());
+  return code == StatusCode::kInvalidArgument || code == StatusCode::kNotFound ||
+         code == StatusCode::kFailedPrecondition || code == StatusCode::kOutOfRange;
+}
+
 // Who a file's new version is credited to.
 struct Author {
   std::string user;
@@ -145,7 +152,7 @@ class Store {
 
   // Up to `limit` threads in which `agent` has finished runs that are unread, from those after
   // `after` in order of tenant, user and ID. A completed run that recorded ConversationsRead marks
-  // its ranges as read.
+  // its ranges as read, and a refused one counts against them.
   virtual StatusOr<std::vector<UnreadRange>> ListUnread(std::string_view agent,
                                                         const ThreadKey& after, size_t limit) = 0;
 

@@ -1,11 +1,13 @@
 #include "agent_service/subagents/response_schema.h"
 
-#include <algorithm>
 #include <exception>
 #include <vector>
 
+#include <re2/re2.h>
+
 #define VALIJSON_USE_EXCEPTIONS 1
 #include <valijson/adapters/boost_json_adapter.hpp>
+#include <valijson/constraint_builder.hpp>
 #include <valijson/schema_parser.hpp>
 #include <valijson/validator.hpp>
 
@@ -19,28 +21,65 @@ using valijson::adapters::BoostJsonAdapter;
 
 constexpr size_t kMaxFaultsShown = 10;
 
-// The validator matches with std::regex, which takes stack in proportion to the text.
-constexpr size_t kMaxMatchedBytes = 4'000;
+// The validator's own `pattern` is std::regex, which matches bytes and can take for ever. So that
+// keyword is renamed to this one, which is RE2's.
+constexpr std::string_view kPatternKeyword = "x-deft-pattern";
 
-// Removes each `format`, and returns whether any regular expression is left.
-bool Prepare(json::value& schema) {
-  bool has_patterns =
-      Member(schema, "pattern").is_string() || Member(schema, "patternProperties").is_object();
-  if (Member(schema, "format").is_string()) schema.get_object().erase("format");
-  if (schema.is_object()) {
-    for (auto& member : schema.get_object()) has_patterns = Prepare(member.value()) || has_patterns;
-  } else if (schema.is_array()) {
-    for (json::value& item : schema.get_array()) has_patterns = Prepare(item) || has_patterns;
-  }
-  return has_patterns;
+StatusOr<std::shared_ptr<const RE2>> CompilePattern(std::string pattern) {
+  static const RE2 kEscape(R"(\\u([0-9A-Fa-f]{4}))");
+  RE2::GlobalReplace(&pattern, kEscape, R"(\\x{\1})");
+  auto regex = std::make_shared<const RE2>(pattern, RE2::Quiet);
+  if (regex->ok()) return regex;
+  return InvalidArgument("the pattern {} is not one that RE2 takes: {}", Quote(pattern),
+                         regex->error());
 }
 
-bool HasLongString(const json::value& value) {
-  return StringOf(value).size() > kMaxMatchedBytes ||
-         std::ranges::any_of(ArrayOf(value), HasLongString) ||
-         std::ranges::any_of(ObjectOf(value), [](const auto& member) {
-           return member.key().size() > kMaxMatchedBytes || HasLongString(member.value());
-         });
+class Pattern final : public valijson::constraints::PolyConstraint {
+ public:
+  explicit Pattern(std::shared_ptr<const RE2> regex) : regex_(std::move(regex)) {}
+
+  bool validate(const valijson::adapters::Adapter& target, const std::vector<std::string>& context,
+                valijson::ValidationResults* results) const override {
+    if (!target.isString() || RE2::PartialMatch(target.getString(), *regex_)) return true;
+    if (results != nullptr)
+      results->pushError(context, fmt::format("It does not match {}.", regex_->pattern()));
+    return false;
+  }
+
+ private:
+  Constraint* cloneInto(void* place) const override { return new (place) Pattern(regex_); }
+  size_t sizeOf() const override { return sizeof(Pattern); }
+
+  std::shared_ptr<const RE2> regex_;
+};
+
+class PatternBuilder final : public valijson::ConstraintBuilder {
+  valijson::constraints::Constraint* make(
+      const valijson::adapters::Adapter& pattern) const override {
+    return new Pattern(CompilePattern(pattern.getString()).value());
+  }
+};
+
+// Renames each `pattern`, and removes each `format`. Values, as opposed to schemas, stay as they
+// are.
+Status Prepare(json::value& schema) {
+  if (schema.is_array()) {
+    for (json::value& item : schema.get_array()) RETURN_IF_ERROR(Prepare(item));
+  }
+  if (!schema.is_object()) return OkStatus();
+  json::object& keywords = schema.get_object();
+  if (keywords.contains("patternProperties") || keywords.contains(kPatternKeyword))
+    return InvalidArgument("patternProperties is not supported");
+  if (Member(schema, "format").is_string()) keywords.erase("format");
+  if (json::value pattern = Member(schema, "pattern"); pattern.is_string()) {
+    RETURN_IF_ERROR(CompilePattern(std::string(StringOf(pattern))).status());
+    keywords.erase("pattern");
+    keywords[kPatternKeyword] = std::move(pattern);
+  }
+  for (auto& member : keywords) {
+    if (member.key() != "const" && member.key() != "enum") RETURN_IF_ERROR(Prepare(member.value()));
+  }
+  return OkStatus();
 }
 
 std::string_view WithoutFence(std::string_view text) {
@@ -58,10 +97,12 @@ StatusOr<ResponseSchema> ResponseSchema::Parse(std::string_view text) {
   if (!document.is_object()) return InvalidArgument("a schema is a JSON object");
   ResponseSchema parsed;
   parsed.text_ = json::serialize(document);
-  parsed.has_patterns_ = Prepare(document);
+  RETURN_IF_ERROR(Prepare(document));
   auto schema = std::make_shared<valijson::Schema>();
   try {
-    valijson::SchemaParser().populateSchema(BoostJsonAdapter(document), *schema);
+    valijson::SchemaParser parser;
+    parser.addConstraintBuilder(std::string(kPatternKeyword), new PatternBuilder);
+    parser.populateSchema(BoostJsonAdapter(document), *schema);
   } catch (const std::exception& fault) {
     return InvalidArgument("{}", fault.what());
   }
@@ -72,8 +113,7 @@ StatusOr<ResponseSchema> ResponseSchema::Parse(std::string_view text) {
 StatusOr<std::string> ResponseSchema::Check(std::string_view answer) const {
   const std::string_view text = Trim(WithoutFence(answer));
   ASSIGN_OR_RETURN(const json::value value, ParseJson(text));
-  if (has_patterns_ && HasLongString(value))
-    return InvalidArgument("no string in it may be over 4,000 bytes");
+
   valijson::ValidationResults results;
   try {
     if (valijson::Validator().validate(*schema_, BoostJsonAdapter(value), &results))

@@ -12,8 +12,8 @@ class Schema;
 
 namespace deft::agent {
 
-// A JSON Schema (draft 7) that a subagent's answer must fit. `format` is only an annotation, and
-// references must stay within the schema. Thread-safe.
+// A JSON Schema (draft 7) that a subagent's answer must fit. `format` is only an annotation,
+// patterns are RE2's, and references must stay within the schema. Thread-safe.
 class ResponseSchema {
  public:
   // INVALID_ARGUMENT: `text` is no such schema.
@@ -30,7 +30,6 @@ class ResponseSchema {
  private:
   std::string text_;
   std::shared_ptr<const valijson::Schema> schema_;
-  bool has_patterns_ = false;
 };
 
 }  // namespace deft::agent

@@ -86,12 +86,15 @@ class TaskTool final : public BuiltinTool {
     for (int answers = 1;; ++answers) {
       CO_RETURN_IF_ERROR(co_await RunLoop(subagent.agent, child));
       if (child.is_waiting()) co_return ToolOutput{.is_waiting = true};
-      std::string text = LastText(child.conversation());
+      const v1::StopReason stop = child.conversation()
+                                      .Latest(v1::Event::kAssistantMessage)
+                                      .assistant_message()
+                                      .stop_reason();
+      if (stop == v1::STOP_REASON_CONTENT_FILTER)
+        co_return FailedPrecondition("the provider withheld its answer");
+      const std::string text = LastText(child.conversation());
       if (!subagent.response_schema) {
-        const bool is_cut = child.conversation()
-                                .Latest(v1::Event::kAssistantMessage)
-                                .assistant_message()
-                                .stop_reason() == v1::STOP_REASON_LENGTH;
+        const bool is_cut = stop == v1::STOP_REASON_LENGTH;
         co_return TextOutput(
             text.empty() ? "[The subagent said nothing.]"
                          : text + (is_cut ? "\n[It was cut off by its output limit.]" : ""));

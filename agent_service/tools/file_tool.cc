@@ -33,12 +33,11 @@ class FileTool final : public Tool {
 
  private:
   Task<StatusOr<ToolOutput>> Try(Run& run, const v1::ToolCall& call, Approvals& approvals) const {
-    // A copy, because the conversation goes on while this is on another thread.
     return run.bulk().Run(
         [&, this, known = run.conversation().known_files()]() -> StatusOr<ToolOutput> {
           if (run.stop().stop_requested()) return Cancelled("the run was cancelled");
           ASSIGN_OR_RETURN(Arguments arguments, Arguments::Parse(call.arguments(), parameters_));
-          return function_({run.files().With(approvals), std::move(arguments), run.stop(), known});
+          return function_({run.files().With(approvals), std::move(arguments), run.stop(), *known});
         });
   }
 

@@ -43,6 +43,10 @@ std::vector<std::string> RowsOf(std::string_view line, int64_t number, size_t wi
   return rows;
 }
 
+int64_t CountLines(std::string_view text) {
+  return std::ranges::count(text, '\n') + (text.ends_with('\n') ? 0 : 1);
+}
+
 // Takes the first line off `text`.
 std::string_view TakeLine(std::string_view& text) {
   std::string_view line = text.substr(0, text.find('\n'));
@@ -64,7 +68,13 @@ StatusOr<ToolOutput> ReadFile(const FileCall& call) {
     output.result.set_content(fmt::format("The image {}.", name));
     return output;
   }
-  ASSIGN_OR_RETURN(*output.result.mutable_content(), ShowText(content, RangeOf(call.arguments)));
+  const TextRange range = RangeOf(call.arguments);
+  ASSIGN_OR_RETURN(*output.result.mutable_content(), ShowText(content, range));
+  // After seeing only a part, the model still writes from what it knew before.
+  const bool is_whole = range.offset <= 0 && range.column <= 0 &&
+                        range.limit >= CountLines(content) &&
+                        CountCharacters(content) < kMaxResultCharacters / 2;
+  if (!is_whole && call.known.contains(file.path())) return output;
   ASSIGN_OR_RETURN(const Location location, call.files.Locate(file.path()));
   NoteKnown(location, file.digest(), output);
   return output;
@@ -88,7 +98,7 @@ StatusOr<std::string> ShowText(std::string_view text, TextRange range) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
     return "[The file holds only white space.]";
   }
-  const int64_t total = std::ranges::count(text, '\n') + (text.ends_with('\n') ? 0 : 1);
+  const int64_t total = CountLines(text);
   if (range.offset >= total) {
     return InvalidArgument("offset {} is past the end: the file has {}", range.offset,
                            Plural(total, "line"));

@@ -123,6 +123,8 @@ StatusOr<ToolOutput> Search(const Run& run, std::string_view query) {
 
 StatusOr<ToolOutput> Read(const Run& run, std::string_view thread_id) {
   ASSIGN_OR_RETURN(const ThreadKey thread, ThreadOf(run.caller(), std::string(thread_id)));
+  // It holds copies of conversations that may since have been deleted.
+  if (thread.id == kConsolidationThread) return NotFound("{} is not a conversation", thread.id);
   RETURN_IF_ERROR(run.store().GetThread(thread).status());
   std::string text;
   RETURN_IF_ERROR(ForEachSpeech(run.store(), thread,

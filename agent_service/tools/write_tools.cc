@@ -75,12 +75,13 @@ const std::string* StaleKnowledge(const FileCall& call, const Location& file) {
 StatusOr<std::string> WithOthersChanges(const FileTree& files, const Location& file,
                                         const std::string& known, std::string_view content) {
   ASSIGN_OR_RETURN(const std::string base, known.empty() ? std::string() : files.Content(known));
-  ASSIGN_OR_RETURN(const std::string current, file.entry ? files.Read(*file.entry) : std::string());
+  ASSIGN_OR_RETURN(const std::string current, files.Read(*file.entry));
   StatusOr<std::string> merged = MergeEdits(base, current, content);
   if (merged.ok()) return merged;
   return FailedPrecondition(
-      "{} has changed since you saw it, and {}. Nothing was written; read it again", file.path,
-      MessageOf(merged.status()));
+      "{} has changed since you saw it, and {}. Nothing was written; read all of it again, or use "
+      "edit_file",
+      file.path, MessageOf(merged.status()));
 }
 
 StatusOr<ToolOutput> WriteFile(const FileCall& call) {
@@ -89,6 +90,15 @@ StatusOr<ToolOutput> WriteFile(const FileCall& call) {
   RETURN_IF_ERROR(call.files.CheckWritable(file));
   std::optional<std::string> merged;
   if (const std::string* known = StaleKnowledge(call, file)) {
+    if (!file.entry) {
+      ToolOutput refusal =
+          TextOutput(fmt::format("Error: {} was deleted since you saw it. Nothing was written; to "
+                                 "create it anew, write it again",
+                                 file.path));
+      refusal.result.set_is_error(true);
+      NoteKnown(file, "", refusal);
+      return refusal;
+    }
     ASSIGN_OR_RETURN(merged, WithOthersChanges(call.files, file, *known, content));
     RETURN_IF_ERROR(call.files.Keep(content).status());
   }

@@ -21,18 +21,24 @@ std::string Destination(const std::string& local, const std::string& path) {
                   (fs::absolute(local) / "").lexically_normal().parent_path().filename().native());
 }
 
+StatusOr<LocalFile> ReadLocalFile(const std::string& local, const std::string& path) {
+  const bool is_stdin = local == "-";
+  if (is_stdin && NamesFolder(path))
+    return InvalidArgument("standard input needs a file's path to go to");
+  LocalFile file;
+  ASSIGN_OR_RETURN(file.content, ReadHostFile(is_stdin ? "/dev/stdin" : local, kMaxFileBytes));
+  struct stat info{};
+  file.header.set_path(Destination(local, path));
+  file.header.set_executable(!is_stdin && stat(local.c_str(), &info) == 0 &&
+                             (info.st_mode & S_IXUSR) != 0);
+  return file;
+}
+
 StatusOr<v1::FileEntry> UploadFile(const AgentClient& agent, v1::PutFileHeader header,
                                    const std::string& local) {
-  const bool is_stdin = local == "-";
-  if (is_stdin && NamesFolder(header.path()))
-    return InvalidArgument("standard input needs a file's path to go to");
-  ASSIGN_OR_RETURN(const std::string content,
-                   ReadHostFile(is_stdin ? "/dev/stdin" : local, kMaxFileBytes));
-  struct stat info{};
-  header.set_path(Destination(local, header.path()));
-  header.set_executable(!is_stdin && stat(local.c_str(), &info) == 0 &&
-                        (info.st_mode & S_IXUSR) != 0);
-  return Upload(agent, std::move(header), content);
+  ASSIGN_OR_RETURN(const LocalFile file, ReadLocalFile(local, header.path()));
+  header.MergeFrom(file.header);
+  return Upload(agent, std::move(header), file.content);
 }
 
 StatusOr<v1::FileEntry> Upload(const AgentClient& agent, v1::PutFileHeader header,

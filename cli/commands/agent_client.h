@@ -20,7 +20,15 @@ inline StatusOr<AgentClient> ConnectToAgent() {
 // folder, in which it keeps its name.
 std::string Destination(const std::string& local, const std::string& path);
 
-// Stores the file `local`, or standard input for "-", at its Destination in `header`.
+struct LocalFile {
+  v1::PutFileHeader header;  // With its Destination and its execute bit.
+  std::string content;
+};
+
+// `local` may be "-", for standard input.
+StatusOr<LocalFile> ReadLocalFile(const std::string& local, const std::string& path);
+
+// Stores such a file, for the path in `header`.
 StatusOr<v1::FileEntry> UploadFile(const AgentClient& agent, v1::PutFileHeader header,
                                    const std::string& local);
 StatusOr<v1::FileEntry> Upload(const AgentClient& agent, v1::PutFileHeader header,

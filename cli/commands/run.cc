@@ -13,7 +13,7 @@
 namespace deft::cli {
 namespace {
 
-constexpr size_t kMaxFolderBytes = 3 * kMiB;
+constexpr size_t kMaxInlineBytes = 3 * kMiB;
 
 StatusOr<std::string> ReadPrompt(const std::string& prompt) {
   if (prompt != "-") return prompt;
@@ -22,31 +22,43 @@ StatusOr<std::string> ReadPrompt(const std::string& prompt) {
   return text;
 }
 
-// A folder goes in the request, so that a skill arrives whole and is loaded.
-Status AddFolder(const std::string& local, const std::string& path, v1::RunRequest& request) {
-  ASSIGN_OR_RETURN(const SkillBundle bundle, PackSkill(local));
-  if (bundle.manifest().files().empty()) return InvalidArgument("the folder has no files");
-  for (const v1::FileEntry& entry : bundle.manifest().files()) {
-    v1::RequestFile& file = *request.add_files();
-    file.set_path(JoinPath(Destination(local, path), entry.path()));
-    file.set_data(bundle.blobs().at(entry.digest()));
-    file.set_executable(entry.executable());
-  }
-  if (request.ByteSizeLong() <= kMaxFolderBytes) return OkStatus();
-  return ResourceExhausted(
-      "folders are over the limit of 3 MiB together; send large files one by one");
+void AddFile(const std::string& path, const std::string& content, bool executable,
+             v1::RunRequest& request) {
+  v1::RequestFile& file = *request.add_files();
+  file.set_path(path);
+  file.set_data(content);
+  file.set_executable(executable);
 }
 
-Status SendFile(const AgentClient& agent, const std::string& flag, v1::RunRequest& request) {
+// Files go in the request, to be applied with its deletions as its run starts. One that is too
+// large for that is uploaded at once.
+Status SendFile(const AgentClient& agent, const std::string& flag, const RunOptions& options,
+                v1::RunRequest& request) {
   const size_t colon = flag.rfind(':');
   const std::string local = flag.substr(0, colon);
   const std::string path = colon == std::string::npos ? "" : flag.substr(colon + 1);
-  if (fs::is_directory(local)) return AddFolder(local, path, request);
-  v1::PutFileHeader header;
-  header.set_thread_id(request.thread_id());
-  header.set_agent(request.agent());
-  header.set_path(path);
-  return UploadFile(agent, std::move(header), local).status();
+  if (fs::is_directory(local)) {
+    ASSIGN_OR_RETURN(const SkillBundle bundle, PackSkill(local));
+    if (bundle.manifest().files().empty()) return InvalidArgument("the folder has no files");
+    for (const v1::FileEntry& entry : bundle.manifest().files()) {
+      AddFile(JoinPath(Destination(local, path), entry.path()), bundle.blobs().at(entry.digest()),
+              entry.executable(), request);
+    }
+    if (request.ByteSizeLong() <= kMaxInlineBytes) return OkStatus();
+    return ResourceExhausted("the request would be over 3 MiB; send large files one by one");
+  }
+  ASSIGN_OR_RETURN(LocalFile file, ReadLocalFile(local, path));
+  if (request.ByteSizeLong() + file.content.size() <= kMaxInlineBytes) {
+    AddFile(file.header.path(), file.content, file.header.executable(), request);
+    return OkStatus();
+  }
+  if (!options.deletions.empty() || request.if_busy() != v1::IF_BUSY_REJECT) {
+    return ResourceExhausted(
+        "with --delete or --if-busy, the files must fit in 3 MiB; use `deft files put`");
+  }
+  file.header.set_thread_id(request.thread_id());
+  file.header.set_agent(request.agent());
+  return Upload(agent, std::move(file.header), file.content).status();
 }
 
 // The form of OpenAI's functions: {"name", "description", "parameters"}.
@@ -67,7 +79,7 @@ Status AddTools(const std::string& file, v1::RunRequest& request) {
   return OkStatus();
 }
 
-// All but the message. Uploads the single files.
+// All but the message.
 StatusOr<v1::RunRequest> PrepareRequest(const AgentClient& agent, const RunOptions& options) {
   v1::RunRequest request;
   request.set_agent(options.agent);
@@ -89,7 +101,7 @@ StatusOr<v1::RunRequest> PrepareRequest(const AgentClient& agent, const RunOptio
     file.set_delete_(true);
   }
   for (const std::string& file : options.files)
-    RETURN_IF_ERROR(Annotate(SendFile(agent, file, request), "--file " + file));
+    RETURN_IF_ERROR(Annotate(SendFile(agent, file, options, request), "--file " + file));
   return request;
 }
 

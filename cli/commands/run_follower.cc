@@ -133,8 +133,8 @@ void RunFollower::NotePause(const v1::GetThreadResponse& thread) {
 
 Status RunFollower::Settle(bool can_ask) {
   while (pause_) {
-    const Status left = FailedPrecondition(
-        "the run is paused; answer it with: deft threads resume {}", pause_->thread_id);
+    Status left = FailedPrecondition("the run is paused; answer it with: deft threads resume {}",
+                                     pause_->thread_id);
     if (!can_ask) return left;
     v1::ResumeRunRequest request;
     request.set_thread_id(pause_->thread_id);

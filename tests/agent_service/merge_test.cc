@@ -52,7 +52,8 @@ TEST(MergeTest, AnyEditsOfSeparateLinesMergeToBoth) {
     std::string both;
     for (size_t number = 0, lines = random() % 12; number < lines; ++number) {
       const std::string line = fmt::format("line {}\n", number);
-      const std::array<std::string, 4> edits = {line, "", "new " + line, line + "after " + line};
+      const std::array<std::string, 4> edits = {line, "", "new " + line,
+                                                fmt::format("{0}after {0}", line)};
       const std::string& edited = edits.at(random() % edits.size());
       const size_t editor = random() % 2;
       base += line;

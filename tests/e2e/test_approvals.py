@@ -130,6 +130,23 @@ def test_a_condition_picks_calls_and_a_misspelled_one_picks_all(stack, ada):
     assert [each.arguments for each in run.pending] == ['{"command": "ls; rm a"}', "{}"]
 
 
+def test_a_condition_holds_however_a_value_is_spelled(stack, ada):
+    stack.configure_agent(
+        interrupt_on={
+            "execute": {"when": {"timeout": r"^\d\d"}},
+            "write_file": {"when": {"file_path": "^/workspace/prod/"}},
+        }
+    )
+    timed = [
+        ("execute", f'{{"command": "true", "timeout": {number}}}')
+        for number in ("90.0", "9e1", "1e30", "14.99")
+    ]
+    assert (
+        len(ada.attempt(*timed, write("prod/a"), write("//workspace/./prod/a"), write("a")).pending)
+        == 6
+    )
+
+
 def test_cancelling_ends_a_paused_run_and_the_thread_goes_on(stack, ada, model):
     stack.configure_agent(interrupt_on={"write_file": True})
     run = ada.attempt(write("a"))

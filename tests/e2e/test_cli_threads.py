@@ -204,3 +204,19 @@ def test_the_writing_style_example_is_disclosed_a_level_at_a_time(stack, model):
         [True, True, False],
         [True, True, True],
     ]
+
+
+def test_run_deletes_before_it_sends_and_a_refused_run_changes_no_file(
+    stack, ada, model, gate, tmp_path
+):
+    (tmp_path / "new").write_text("new")
+    ada.put("kit/old", b"")
+    ok(
+        stack.deft(
+            "run", "Go.", "--thread", "t", "--delete", "kit", "--file", f"{tmp_path}/new:kit/"
+        )
+    )
+    model.queue(held_at(gate))
+    ok(stack.deft("run", "Go.", "--thread", "t", "--detach"))
+    assert "is busy" in stack.deft("run", "Go.", "--thread", "t", "--file", tmp_path / "new").stderr
+    assert ada.paths() == ["/workspace/kit", "/workspace/kit/new"]

@@ -64,6 +64,11 @@ def denying(path, operations=("read",)):
         (child(fork=True, model="main"), "model is not for a fork"),
         (child(mounts=[{"path": "/wiki"}]), "mounts is not for a subagent"),
         (child(response_schema='{"type": "thing"}'), "response_schema:"),
+        (child(response_schema='{"pattern": "("}'), "not one that RE2 takes"),
+        (
+            agent(mounts=[{"path": "/memories", "writes": "allow", "approver_role": "a"}]),
+            "needs `writes",
+        ),
         (child(response_schema='{"$ref": "http://127.0.0.1/schema"}'), "response_schema:"),
         (child({"exclude_tools": ["execute"]}, tools=["execute"]), "more than its parent"),
         (child({"exclude_tools": ["execute"]}, tools=["run_skill_script"]), "more than its parent"),

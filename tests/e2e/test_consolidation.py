@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.clients import Run
-from tests.support.scripted_model import call, error, held_at, say, text_of
+from tests.support.scripted_model import DONE, Reply, call, delta, error, held_at, say, text_of
 from tests.support.stack import wait_until
 
 MEMORY = ["/memories/AGENTS.md"]
@@ -92,6 +92,25 @@ def test_a_failure_or_a_crash_leaves_the_watermark_where_it_was(stack, ada, mode
     assert (consolidate(ada).events, facts_read(model)) == ([], ["fact-1"] * 3)
 
 
+@pytest.mark.parametrize("refusal", [error(400, "No."), Reply([delta("content_filter"), DONE])])
+def test_a_conversation_that_is_always_refused_holds_up_no_other(
+    stack, ada, model, keeper, refusal
+):
+    for number in range(3):
+        ada.run(f"fact-{number}", thread_id=f"t{number}")
+    read = []
+
+    def answer(request):
+        if "fact-0" in text_of(request):
+            return refusal
+        read.extend(re.findall(r"fact-\d", text_of(request)))
+        return say("Done.")
+
+    model.otherwise = answer
+    assert [consolidate(ada).code == "OK" for _ in range(5)] == [False, False, True, True, False]
+    assert read == ["fact-1", "fact-2"]
+
+
 def test_a_backlog_is_read_in_batches_with_no_gap(stack, ada, model, keeper):
     stack.configure(
         models={"small": stack.config["models"]["main"] | {"context_tokens": 4000}},
@@ -136,3 +155,7 @@ def test_search_threads_finds_and_reads_the_callers_own_conversations(stack, ada
     assert "No earlier conversation" in ada.tool("search_threads", query="private")
     assert "Plan my trip." in ada.attempt(("search_threads", {"thread_id": "trip"})).told[0]
     assert "there is no thread" in ada.attempt(("search_threads", {"thread_id": "theirs"})).told[0]
+    assert (
+        "not a conversation"
+        in ada.attempt(("search_threads", {"thread_id": "deft.consolidation"})).told[0]
+    )

@@ -194,3 +194,47 @@ def test_the_model_can_ask_for_a_summary(stack, ada, model):
     assert len(ada.attempt(("compact_conversation", {})).all("context_summarized")) == 1
     assert "word word" not in text_of(model.last)
     assert_well_formed(model.last)
+
+
+def test_a_message_that_the_provider_refuses_does_not_end_the_thread(ada, model):
+    model.otherwise = lambda request: (
+        error(400, "Filtered.") if "Rude" in text_of(request) else say("Done.")
+    )
+    assert [ada.run(text, thread_id="t").code for text in ("Hi.", "Rude.", "Sorry.")] == [
+        "OK",
+        "FAILED_PRECONDITION",
+        "OK",
+    ]
+    assert "Hi." in text_of(model.last)
+
+
+def test_a_window_far_smaller_than_configured_still_gets_its_summary(ada, model):
+    model.otherwise = lambda request: TOO_LONG if len(text_of(request)) > 20_000 else say("Done.")
+    assert (
+        ada.run("word " * 20_000, thread_id="t").answer == ada.run(thread_id="t").answer == "Done."
+    )
+
+
+def test_a_read_is_cut_to_what_the_window_can_take(stack, ada, model):
+    stack.configure_model(context_tokens=32_000)
+    ada.put("a", ("字" * 400 + "\n").encode() * 100)
+    run = ada.attempt(("read_file", {"file_path": "a"}))
+    assert run.told[0].endswith(
+        "字\n[The rest would not fit in your context. Ask for less at a time.]"
+    )
+    assert (run.all("context_summarized"), model.last["messages"][-1]["content"]) == (
+        [],
+        run.told[0],
+    )
+
+
+def test_a_skill_that_is_gone_is_not_carried_through_a_summary(stack, ada, model):
+    stack.configure_agent(
+        tools=["compact_conversation"], skills=[{"source": "/my-skills", "allow_unsigned": True}]
+    )
+    chatting(model)
+    ada.put("/my-skills/a/SKILL.md", skill_files("a", body="OLD BODY " * 100)["SKILL.md"])
+    ada.run("/a", thread_id="t")
+    ada.ask("DeleteFile", path="/my-skills/a")
+    ada.tool("compact_conversation")
+    assert "OLD BODY" not in text_of(model.last)

@@ -172,6 +172,45 @@ def test_after_a_conflict_the_model_can_read_again_and_write(stack, ada, model):
     assert ada.get(MINE) == b"water\n"
 
 
+def test_a_rewrite_does_not_undo_a_deletion_until_it_is_repeated(ada):
+    ada.tool("write_file", file_path=MINE, content="a\nb\n")
+    ada.ask("DeleteFile", path=MINE)
+    assert "was deleted since you saw it" in ada.tool(
+        "write_file", file_path=MINE, content="a\nb\n"
+    )
+    assert ada.paths("/memories") == []
+    ada.tool("write_file", file_path=MINE, content="a\nb\n")
+    assert ada.get(MINE) == b"a\nb\n"
+
+
+def test_the_writes_of_one_reply_all_apply(stack, ada):
+    stack.configure_agent(memory=[MINE])
+    for _ in range(5):
+        ada.put(MINE, b"a\nb\nc\n")
+        ada.tools(
+            ("edit_file", {"file_path": MINE, "old_string": "c", "new_string": "C"}),
+            ("write_file", {"file_path": MINE, "content": "A\nb\nc\n"}),
+            ("write_file", {"file_path": MINE, "content": "a\nB\nc\n"}),
+        )
+        assert ada.get(MINE) == b"A\nB\nC\n"
+
+
+def test_a_rewrite_keeps_what_the_model_was_never_shown(stack, ada, model):
+    stack.configure_agent(memory=[MINE])
+    lines = "".join(f"{number}\n" for number in range(120))
+    ada.put(MINE, f"<!-- Ask -- first. -->\n{lines}".encode())
+    model.queue(
+        meanwhile(
+            ada,
+            f"<!-- Ask -- first. -->\n{lines}theirs\n".encode(),
+            call("read_file", file_path=MINE),
+        ),
+        call("write_file", file_path=MINE, content=lines.replace("0\n", "zero\n", 1)),
+    )
+    ada.run()
+    assert ada.get(MINE).decode() == f"<!-- Ask -- first. -->\nzero{lines[1:]}theirs\n"
+
+
 def test_an_edit_made_while_a_write_awaits_approval_is_kept(stack, ada):
     stack.configure_agent(memory=[AGENTS])
     (pending,) = ada.attempt(("write_file", {"file_path": AGENTS, "content": "ours\n"})).pending

@@ -210,7 +210,7 @@ def test_allowed_tools_is_shown_and_not_enforced_by_default(ada, model):
 
 
 def test_enforcement_binds_the_rest_of_the_run_that_activates_the_skill(stack, ada, model):
-    stack.configure_agent(enforce_allowed_tools=True)
+    stack.configure_agent(enforce_allowed_tools=True, interrupt_on={"task": True})
     ada.publish(ALLOWING)
     ada.put("private", b"Private.")
     cases = [

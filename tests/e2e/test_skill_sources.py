@@ -222,6 +222,22 @@ def test_a_paused_run_keeps_its_skills_across_a_restart(stack, ada, model):
     assert not {"skills_loaded", "prompt_changed"} & set(resumed.kinds)
 
 
+def test_a_paused_run_loses_a_source_with_its_role_and_gains_none(stack, ada):
+    sources = [
+        "registry:team",
+        {"source": "registry:hr", "roles": ["hr"]},
+        {"source": "registry:it", "roles": ["it"]},
+    ]
+    stack.configure_agent(skills=sources, interrupt_on={"execute": True})
+    for name in ("team", "hr", "it"):
+        ada.publish(skill_files(name, note=f"old {name} ".encode()), name)
+    (pending,) = (
+        stack.user(roles=["hr"]).attempt(("execute", {"command": "cat /skills/*/note"})).pending
+    )
+    ada.publish(skill_files("team", note=b"new"))
+    assert stack.user(roles=["it"]).resume(decide(pending)).told == ["old team \n[Exit code 0]"]
+
+
 def test_a_caller_can_ask_what_a_thread_has_and_none_is_not_unloaded(stack, ada):
     stack.configure_agent(skills=["registry:base", "registry:team"], skill_refresh="per_thread")
     with fails("NOT_FOUND"):

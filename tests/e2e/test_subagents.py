@@ -8,9 +8,12 @@ import pytest
 
 from tests.support.clients import Run, decide, skill_files
 from tests.support.scripted_model import (
+    DONE,
     MODEL_NAME,
+    Reply,
     call,
     calls,
+    delta,
     held_at,
     say,
     text_of,
@@ -156,7 +159,8 @@ SCHEMA = {
     "type": "object",
     "properties": {
         "total": {"$ref": "#/$defs/count"},
-        "code": {"type": "string", "pattern": "^(a|b)*$"},
+        "code": {"type": "string", "pattern": r"^(\w+\s?)*$"},
+        "name": {"pattern": r"^[\u4e00-\u9fa5]{2,4}$"},
     },
     "required": ["total"],
     "$defs": {"count": {"type": "integer", "minimum": 0}},
@@ -172,10 +176,26 @@ def test_an_answer_is_checked_against_its_schema_and_can_be_mended(stack, ada, m
     assert '"required":["total"]' in asked(model.requests[1])
     assert "[total]" in model.requests[3]["messages"][-1]["content"]
 
-    long = json.dumps({"total": 1, "code": "ab" * 500_000})
-    model.queue(calls(made), say('{"total": -1}'), say('{"total": 1, "code": "c"}'), say(long))
-    stack.restart("agent", changes={"models": {"main": {"context_tokens": 1_000_000}}})
+    model.queue(calls(made), say('{"total": 1, "name": "张三"}'))
+    assert ada.run().told == ['{"total": 1, "name": "张三"}']
+
+    slow = json.dumps({"total": 1, "code": "a" * 50_000 + "!"})
+    model.queue(calls(made), say('{"total": -1}'), say('{"total": 1, "name": "Kim"}'), say(slow))
     assert "three of its answers did not fit its schema" in ada.run().told[0]
+
+
+def test_an_answer_that_is_withheld_is_a_failure(ada, model):
+    model.queue(calls(task()), Reply([delta("content_filter", content="I will"), DONE]))
+    assert "the provider withheld its answer" in ada.run().told[0]
+
+
+def test_a_childs_script_waits_where_its_parents_command_would(stack, ada, model):
+    stack.configure_agent(interrupt_on={"execute": True})
+    model.queue(
+        calls(helper(stack, tools=["run_skill_script"])),
+        call("run_skill_script", skill="a", script="b"),
+    )
+    assert ada.run().pending[0].tool == "run_skill_script"
 
 
 def test_a_child_cannot_widen_its_parents_permissions(stack, ada, model):

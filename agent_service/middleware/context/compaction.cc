@@ -61,7 +61,8 @@ std::span<const EventPtr> OlderMessages(const std::vector<EventPtr>& messages, s
 }
 
 // Puts in `event` what must outlast the messages that it replaces.
-void KeepEssentials(const Conversation& conversation, v1::ContextSummarized& event) {
+void KeepEssentials(const Conversation& conversation, const ModelRequest& request,
+                    v1::ContextSummarized& event) {
   std::string& message = *event.mutable_message();
   if (const v1::Event& asked = conversation.Latest(v1::Event::kUserMessage);
       asked.sequence() <= event.through_sequence()) {
@@ -76,7 +77,8 @@ void KeepEssentials(const Conversation& conversation, v1::ContextSummarized& eve
     message += "\n\nYour plan:\n" + plan;
   }
   for (const auto& [name, active] : conversation.active_skills()) {
-    if (active.sequence > event.through_sequence()) continue;
+    if (active.sequence > event.through_sequence() || !request.active_skills.contains(name))
+      continue;
     v1::SkillActivated& kept = *event.add_kept_skills();
     *kept.mutable_skill() = active.skill;
     kept.set_message(active.is_pinned ? active.instructions
@@ -93,18 +95,23 @@ class CompactionMiddleware final : public Middleware {
                                                        const NextModelCall& next) override {
     const auto size = [&] { return RequestTokens(run.conversation(), request); };
     if (WasAskedFor(run.conversation())) {
-      CO_RETURN_IF_ERROR((co_await Summarize(run, std::min(window_, size()), window_, 1)).status());
+      CO_RETURN_IF_ERROR(
+          (co_await Summarize(run, request, std::min(window_, size()), window_, 1)).status());
     } else if (size() > window_ / 100 * 85) {
       // If the prompt and the skills fill the window, a summary at every step would not help.
-      CO_RETURN_IF_ERROR((co_await Summarize(run, window_, window_, window_ / 20)).status());
+      CO_RETURN_IF_ERROR(
+          (co_await Summarize(run, request, window_, window_, window_ / 20)).status());
     }
 
     StatusOr<v1::AssistantMessage> reply = co_await next();
     if (absl::IsOutOfRange(reply.status())) {
       // The window is not what the configuration says, and is known only to be less than this.
       const size_t room = std::min(window_, run.conversation().estimated_tokens()) * 3 / 4;
-      CO_ASSIGN_OR_RETURN(const bool has_shrunk, co_await Summarize(run, room, room, 1));
+      CO_ASSIGN_OR_RETURN(const bool has_shrunk, co_await Summarize(run, request, room, room, 1));
       if (has_shrunk) reply = co_await next();
+      if (absl::IsOutOfRange(reply.status()))
+        co_return OutOfRange("{}. Check the model's context_tokens, which is {}",
+                             MessageOf(reply.status()), window_);
     }
     if (reply.ok() && reply->usage().input_tokens() == 0)
       reply->set_estimated_tokens(size() + EstimateTokens(*reply));
@@ -114,8 +121,8 @@ class CompactionMiddleware final : public Middleware {
  private:
   // Leaves what fits in `room`, and sends the summarizer less than `input_room` at a time. Returns
   // false, having done nothing, unless `worth_tokens` have been added since the last summary.
-  Task<StatusOr<bool>> Summarize(Run& run, size_t room, size_t input_room,
-                                 size_t worth_tokens) const {
+  Task<StatusOr<bool>> Summarize(Run& run, const ModelRequest& request, size_t room,
+                                 size_t input_room, size_t worth_tokens) const {
     const Conversation& conversation = run.conversation();
     const std::span<const EventPtr> older = OlderMessages(conversation.messages(), room);
     const uint64_t covered =
@@ -143,7 +150,7 @@ class CompactionMiddleware final : public Middleware {
     event.set_message(
         fmt::format("[This is a summary of the conversation so far. Its messages are in {}.]\n{}",
                     event.archive_path(), summary));
-    KeepEssentials(conversation, event);
+    KeepEssentials(conversation, request, event);
     CO_ASSIGN_OR_RETURN(std::vector<FileWrite> writes,
                         co_await PlanOwnFile(run, event.archive_path(), archive));
     CO_RETURN_IF_ERROR(Annotate(co_await run.Record(std::move(events), std::move(writes)),
@@ -166,7 +173,7 @@ class CompactTool final : public BuiltinTool {
  private:
   Task<StatusOr<ToolOutput>> Use(Run& /*run*/, const v1::ToolCall& /*call*/,
                                  const Arguments& /*arguments*/) const override {
-    co_return TextOutput("The older messages are now summarised.");
+    co_return TextOutput("Any older messages will be summarised before your next reply.");
   }
 };
 

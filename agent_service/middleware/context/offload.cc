@@ -31,15 +31,27 @@ std::string Preview(std::string_view what, std::string_view path, std::string_vi
   return preview;
 }
 
+void CutToFit(ToolOutput& output, size_t tokens) {
+  const std::string& content = output.result.content();
+  const std::string_view start = FirstTokens(content, tokens);
+  // A skill's instructions come whole.
+  if (start.size() == content.size() ||
+      std::ranges::any_of(output.events, &v1::Event::has_skill_activated))
+    return;
+  output.result.clear_file_known();
+  output.result.set_content(
+      fmt::format("{}\n[The rest would not fit in your context. Ask for less at a time.]",
+                  start.substr(0, start.rfind('\n'))));
+}
+
 class OffloadMiddleware final : public Middleware {
  public:
-  OffloadMiddleware(size_t result_tokens, size_t message_tokens)
-      : result_tokens_(result_tokens), message_tokens_(message_tokens) {}
+  explicit OffloadMiddleware(OffloadLimits limits) : limits_(limits) {}
 
   Task<Status> BeforeRun(Run& run) override {
     const v1::Event& message = run.conversation().Latest(v1::Event::kUserMessage);
     const std::string& text = message.user_message().text();
-    if (run.conversation().steps() > 0 || EstimateTokens(text) <= message_tokens_)
+    if (run.conversation().steps() > 0 || EstimateTokens(text) <= limits_.message_tokens)
       co_return OkStatus();
     std::vector<v1::Event> events(1);
     v1::MessageOffloaded& offloaded = *events[0].mutable_message_offloaded();
@@ -54,9 +66,11 @@ class OffloadMiddleware final : public Middleware {
                                             const NextToolCall& next) override {
     CO_ASSIGN_OR_RETURN(ToolOutput output, co_await next());
     std::string& content = *output.result.mutable_content();
-    if (std::ranges::count(kFileToolNames, call.name()) > 0 ||
-        EstimateTokens(content) <= result_tokens_)
+    if (std::ranges::count(kFileToolNames, call.name()) > 0) {
+      CutToFit(output, limits_.file_result_tokens);
       co_return output;
+    }
+    if (EstimateTokens(content) <= limits_.result_tokens) co_return output;
 
     // Saved by itself, so that a failure here cannot take the call's own changes with it.
     const std::string path = JoinPath(kLargeResultsPath, PlainNameFor(call.id()));
@@ -80,8 +94,7 @@ class OffloadMiddleware final : public Middleware {
   }
 
  private:
-  const size_t result_tokens_;
-  const size_t message_tokens_;
+  const OffloadLimits limits_;
 };
 
 }  // namespace
@@ -95,8 +108,8 @@ Task<StatusOr<std::vector<FileWrite>>> PlanOwnFile(Run& run, const std::string& 
   });
 }
 
-MiddlewareFactory MakeOffloadMiddleware(size_t result_tokens, size_t message_tokens) {
-  return [=] { return std::make_unique<OffloadMiddleware>(result_tokens, message_tokens); };
+MiddlewareFactory MakeOffloadMiddleware(OffloadLimits limits) {
+  return [=] { return std::make_unique<OffloadMiddleware>(limits); };
 }
 
 }  // namespace deft::agent

@@ -9,9 +9,15 @@
 
 namespace deft::agent {
 
-// Puts a tool's result of over `result_tokens`, or a user's message of over `message_tokens`, in a
-// file, and gives the model its path and a preview. The file tools bound their own results.
-MiddlewareFactory MakeOffloadMiddleware(size_t result_tokens, size_t message_tokens);
+struct OffloadLimits {
+  size_t result_tokens = 0;
+  size_t file_result_tokens = 0;
+  size_t message_tokens = 0;
+};
+
+// Puts a tool's result or a user's message that is over its limit in a file, and gives the model
+// its path and a preview. A file tool's result is cut instead, since the model can ask it for less.
+MiddlewareFactory MakeOffloadMiddleware(OffloadLimits limits);
 
 // Plans a file in one of the mounts that the agent can only read.
 Task<StatusOr<std::vector<FileWrite>>> PlanOwnFile(Run& run, const std::string& path,

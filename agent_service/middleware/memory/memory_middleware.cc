@@ -7,6 +7,7 @@
 
 #include "agent_service/loop/tokens.h"
 #include "common/base/text.h"
+#include "common/files/tree.h"
 #include "common/skill/diagnostic.h"
 
 namespace deft::agent {
@@ -31,9 +32,11 @@ struct Settings {
   size_t token_budget = 0;
 };
 
-// HTML comments are for the people who edit the file.
+// HTML comments are for the people who edit the file. One on lines of its own takes them with it.
 std::string WithoutComments(std::string text) {
+  static const RE2 kOwnLines(R"((?m)^[ \t]*<!--(?:[^-]|-[^-]|--+[^->])*--+>[ \t]*\r?\n)");
   static const RE2 kComment("(?s)<!--.*?-->");
+  RE2::GlobalReplace(&text, kOwnLines, "");
   RE2::GlobalReplace(&text, kComment, "");
   return std::string(Trim(text));
 }
@@ -59,6 +62,12 @@ StatusOr<v1::MemoryLoaded> Survey(const FileTree& files, const Settings& setting
     RETURN_IF_ERROR(Annotate(text.status(), path));
     (*loaded.add_files() = *file).set_path(path);
     const std::string shown = WithoutComments(*text);
+    // So that a rewrite from what the model was shown does not erase the rest.
+    if (const std::string_view start = FirstCharacters(shown, kMaxMemoryCharacters);
+        start != Trim(*text)) {
+      ASSIGN_OR_RETURN(const Digest digest, files.Keep(start));
+      *loaded.add_shown() = RegularEntry(path, digest, start.size(), false);
+    }
     if (CountCharacters(shown) > kMaxMemoryCharacters) {
       *loaded.add_diagnostics() =
           Warning(path, {"memory-cut", 0, "only the first 80,000 characters are in the prompt",

@@ -47,13 +47,15 @@ StatusOr<std::shared_ptr<const SkillLibrary>> SkillLibrary::Create(const v1::Age
                                                                    RegistryView* registry) {
   auto library = std::make_shared<SkillLibrary>();
   library->registry_ = registry;
-  library->rules_ = layout.policy().digest();
+  std::string settings = layout.policy().digest();
   ASSIGN_OR_RETURN(library->style_, ListingStyle::Create(config));
   for (const v1::SkillSourceConfig& source : config.skills()) {
     ASSIGN_OR_RETURN(library->sources_.emplace_back(),
                      Annotate(ConfiguredSource::Create(source, config_folder, layout, registry),
                               "the source " + Quote(source.source())));
+    settings += '\n' + source.SerializeAsString();
   }
+  library->settings_digest_ = Digest::Of(settings).text();
   return library;
 }
 
@@ -63,15 +65,6 @@ std::vector<const ConfiguredSource*> SkillLibrary::SourcesOf(const Caller& calle
     if (caller.IsAmong(source.config.roles())) theirs.push_back(&source);
   }
   return theirs;
-}
-
-std::string SkillLibrary::SettingsDigest(const Caller& caller) const {
-  std::string settings = rules_;
-  for (const ConfiguredSource* source : SourcesOf(caller)) {
-    settings +=
-        fmt::format("\n{} {}", source - sources_.data(), source->config.SerializeAsString());
-  }
-  return Digest::Of(settings).text();
 }
 
 Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
@@ -87,14 +80,26 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
   co_return co_await Keep(run, key, Resolve(loaded, run.files().policy()));
 }
 
-Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::string digest) const {
+Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::string digest,
+                                                               bool within_run) const {
   CO_ASSIGN_OR_RETURN(const auto stored, co_await Stored(run, digest));
   const Record& record = stored->record;
-  if (record.settings_digest() != SettingsDigest(run.caller())) co_return co_await Load(run);
+  std::vector<const ConfiguredSource*> sources = SourcesOf(run.caller());
+  const size_t gained = std::erase_if(sources, [&](const auto* source) {
+    return std::ranges::count(record.sources(), source - sources_.data()) == 0;
+  });
+  const bool has_same_sources = gained == 0 && std::ssize(sources) == record.sources_size();
+  if (record.settings_digest() != settings_digest_ || !(has_same_sources || within_run))
+    co_return co_await Load(run);
+  const auto is_kept = [&](uint32_t source) {
+    return std::ranges::count(sources, &sources_.at(source)) > 0;
+  };
 
   std::map<std::string, std::shared_ptr<const VerifiedIndex>> indexes;
   std::string key = fmt::format("{}\n{}", run.caller().tenant, digest);
-  for (const std::string& name : stored->namespaces) {
+  for (const auto* source : sources) key += fmt::format(" {}", source - sources_.data());
+  for (const auto& [place, name] : stored->namespaces) {
+    if (!is_kept(place) || indexes.contains(name)) continue;
     CO_ASSIGN_OR_RETURN(const auto current, Annotate(co_await registry_->Index(run, name),
                                                      "cannot load registry:" + name));
     key +=
@@ -103,12 +108,13 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::st
   }
   if (auto kept = catalogs_.Find(key)) co_return *std::move(kept);
 
-  Resolution resolution{.sources = SourcesOf(run.caller()),
+  Resolution resolution{.sources = sources,
                         .shared_diagnostics = {record.shared_diagnostics().begin(),
                                                record.shared_diagnostics().end()},
                         .private_diagnostics = {record.private_diagnostics().begin(),
                                                 record.private_diagnostics().end()}};
   for (const Record::Entry& entry : record.entries()) {
+    if (!is_kept(entry.source())) continue;
     const ConfiguredSource& source = sources_.at(entry.source());
     SkillOrWhyNot skill;
     if (entry.skill().signed_()) {
@@ -138,7 +144,7 @@ Task<StatusOr<std::shared_ptr<const SkillLibrary::StoredCatalog>>> SkillLibrary:
     return ReadCatalogRecord(run.store(), run.caller().tenant, digest);
   }));
   for (const Record::Entry& entry : stored->record.entries()) {
-    if (entry.skill().signed_()) stored->namespaces.insert(entry.namespace_());
+    if (entry.skill().signed_()) stored->namespaces.emplace(entry.source(), entry.namespace_());
   }
   stored_.Put(key, stored);
   co_return stored;
@@ -148,7 +154,8 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Keep(Run& run, const std:
                                                             Resolution resolution) const {
   co_return co_await run.bulk().Run([&]() -> StatusOr<CatalogPtr> {
     Record record;
-    record.set_settings_digest(SettingsDigest(run.caller()));
+    record.set_settings_digest(settings_digest_);
+    for (const auto* source : resolution.sources) record.add_sources(source - sources_.data());
     record.mutable_shared_diagnostics()->Add(resolution.shared_diagnostics.begin(),
                                              resolution.shared_diagnostics.end());
     record.mutable_private_diagnostics()->Add(resolution.private_diagnostics.begin(),

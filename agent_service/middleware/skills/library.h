@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -37,25 +38,27 @@ class SkillLibrary {
   Task<StatusOr<CatalogPtr>> Load(Run& run) const;
 
   // The catalogue that SkillsLoaded.catalog_digest names, without whatever the registry has since
-  // withdrawn. If the caller no longer has the same sources under the same rules, it is as Load.
-  Task<StatusOr<CatalogPtr>> Restore(Run& run, std::string digest) const;
+  // withdrawn. If the configuration has changed, it is as Load. So it is if the caller now has
+  // other sources, but `within_run` it then only loses the skills of those that the caller has
+  // lost.
+  Task<StatusOr<CatalogPtr>> Restore(Run& run, std::string digest, bool within_run) const;
 
  private:
   using Record = storage::v1::CatalogRecord;
 
   struct StoredCatalog {
     Record record;
-    std::set<std::string> namespaces;
+    std::map<uint32_t, std::string> namespaces;  // By the place of their source.
   };
 
   std::vector<const ConfiguredSource*> SourcesOf(const Caller& caller) const;
-  std::string SettingsDigest(const Caller& caller) const;
+
   Task<StatusOr<std::shared_ptr<const StoredCatalog>>> Stored(Run& run,
                                                               const std::string& digest) const;
   Task<StatusOr<CatalogPtr>> Keep(Run& run, const std::string& key, Resolution resolution) const;
 
   std::vector<ConfiguredSource> sources_;
-  std::string rules_;
+  std::string settings_digest_;
   ListingStyle style_;
   RegistryView* registry_ = nullptr;
   // Each key begins with the tenant.

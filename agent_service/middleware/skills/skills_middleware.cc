@@ -60,9 +60,10 @@ class SkillsMiddleware final : public Middleware {
   Task<Status> BeforeRun(Run& run) override {
     const bool resumes = run.conversation().steps() > 0;
     const std::string earlier = CatalogToKeep(run);
-    CO_ASSIGN_OR_RETURN(skills_,
-                        co_await (earlier.empty() ? options_.library->Load(run)
-                                                  : options_.library->Restore(run, earlier)));
+    CO_ASSIGN_OR_RETURN(
+        skills_, co_await (earlier.empty() ? options_.library->Load(run)
+                                           : options_.library->Restore(
+                                                 run, earlier, resumes || options_.inherits)));
     if (!resumes || skills_->listing.event.catalog_digest() != earlier) {
       v1::Event event;
       *event.mutable_skills_loaded() = skills_->listing.event;
@@ -82,33 +83,39 @@ class SkillsMiddleware final : public Middleware {
   void Compose(const Run& run, ModelRequest& request) override {
     request.AddSection(skills_->listing.prompt_section);
     for (const CatalogEntry* entry : ActiveEntries(run)) {
+      request.active_skills.insert(entry->skill->name());
       if (!entry->unlocks_tools()) continue;
       for (std::string& name : entry->skill->include_tools())
         request.unlocked.insert(std::move(name));
     }
   }
 
-  // Fixed before the calls start, so that it does not depend on which of them ends first.
+  // A skill binds from the reply after the one that read it. What it forbids is refused here, so
+  // that nobody is asked to approve it. Only a read has to be made first, to see where it leads.
   Task<Status> BeforeToolCalls(Run& run, const Tools& /*shown*/) override {
     allowed_tools_.clear();
     if (!options_.enforce_allowed_tools) co_return OkStatus();
+    const Conversation& conversation = run.conversation();
     for (const CatalogEntry* entry : ActiveEntries(run)) {
-      if (!run.conversation().active_skills().at(entry->skill->name()).is_from_this_run) continue;
+      const ActiveSkill& active = conversation.active_skills().at(entry->skill->name());
+      if (!active.is_from_this_run ||
+          active.sequence > conversation.Latest(v1::Event::kAssistantMessage).sequence())
+        continue;
       const auto& listed = entry->skill->frontmatter.allowed_tools();
       allowed_tools_.insert(listed.begin(), listed.end());
     }
-    co_return OkStatus();
+    std::vector<v1::Event> refusals;
+    for (const v1::ToolCall& call : conversation.UnansweredCalls()) {
+      if (!IsAllowed(call) && call.name() != "read_file")
+        refusals.push_back(ErrorEvent(call, MessageOf(NotAllowed())));
+    }
+    co_return refusals.empty() ? OkStatus() : co_await run.Record(std::move(refusals));
   }
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
                                             const NextToolCall& next) override {
-    const bool is_allowed = allowed_tools_.empty() ||
-                            std::ranges::any_of(allowed_tools_, [&](const std::string& entry) {
-                              return AllowsCall(entry, call);
-                            });
-    if (!is_allowed && call.name() != "read_file") co_return NotAllowed();
     StatusOr<ToolOutput> output = co_await next();
-    if (!is_allowed && !(output.ok() && IsOfASkill(run, output->result.file_read().path())))
+    if (!IsAllowed(call) && !(output.ok() && IsOfASkill(run, output->result.file_read().path())))
       co_return NotAllowed();
     // Judged by the file that was read, so it does not matter how the path was spelled.
     const CatalogEntry* entry =
@@ -166,6 +173,12 @@ class SkillsMiddleware final : public Middleware {
            std::ranges::any_of(ActiveEntries(run), [&](const CatalogEntry* entry) {
              return IsBelow(path, entry->skill->folder());
            });
+  }
+
+  bool IsAllowed(const v1::ToolCall& call) const {
+    return allowed_tools_.empty() ||
+           std::ranges::any_of(allowed_tools_,
+                               [&](const std::string& entry) { return AllowsCall(entry, call); });
   }
 
   Status NotAllowed() const {
