@@ -2,7 +2,7 @@ deft_library(deft_agent
   SOURCES
     assembly/agents.cc assembly/peers.cc assembly/tool_choice.cc
     files/access_policy.cc files/caller_files.cc files/file_tree.cc files/glob.cc files/layout.cc
-    files/merge.cc files/volume_mount.cc
+    files/merge.cc files/skill_packing.cc files/volume_mount.cc
     http/event_stream.cc http/http_client.cc http/http_transfer.cc
     loop/conversation.cc loop/feed.cc loop/history.cc loop/loop.cc loop/model.cc loop/requests.cc
     loop/run.cc loop/runner.cc loop/tokens.cc loop/tool.cc loop/transcript.cc loop/watch.cc
@@ -13,11 +13,12 @@ deft_library(deft_agent
     middleware/memory/memory_middleware.cc
     middleware/skills/allowed_tools.cc middleware/skills/catalog.cc
     middleware/skills/configured_source.cc middleware/skills/disclosure.cc
-    middleware/skills/folder_source.cc middleware/skills/instructions.cc
-    middleware/skills/library.cc middleware/skills/own_source.cc
+    middleware/skills/folder_source.cc middleware/skills/index_watch.cc
+    middleware/skills/instructions.cc middleware/skills/library.cc middleware/skills/own_source.cc
     middleware/skills/registry_source.cc middleware/skills/registry_view.cc
-    middleware/skills/resolution.cc middleware/skills/skills_middleware.cc
-    middleware/skills/skills_mount.cc middleware/skills/source.cc
+    middleware/skills/resolution.cc middleware/skills/revocation.cc
+    middleware/skills/skills_middleware.cc middleware/skills/skills_mount.cc
+    middleware/skills/source.cc
     middleware/tools/toolbox.cc middleware/tools/tools_middleware.cc
     models/anthropic_reply.cc models/anthropic_request.cc models/chat_reply.cc
     models/chat_request.cc models/fallback.cc models/http_model.cc models/replay.cc
@@ -26,14 +27,9 @@ deft_library(deft_agent
     subagents/response_schema.cc subagents/task_tool.cc
     tools/execute.cc tools/file_tool.cc tools/images.cc tools/parameters.cc tools/read_file.cc
     tools/run_skill_script.cc tools/search_threads.cc tools/search_tools.cc tools/shell.cc
-    tools/todos.cc tools/write_tools.cc
+    tools/submit_skill.cc tools/todos.cc tools/write_tools.cc
   LINK deft_common CURL::libcurl)
 
 deft_executable(deft-agent
   SOURCES main.cc rpc/file_calls.cc rpc/run_calls.cc rpc/thread_calls.cc
   LINK deft_agent)
-
-# dtl 1.20 has a member function that cannot compile. Nothing calls it, so this leaves it unread.
-set_source_files_properties(files/merge.cc PROPERTIES
-  COMPILE_OPTIONS "-fdelayed-template-parsing;-Wno-delayed-template-parsing-in-cxx20"
-  SKIP_PRECOMPILE_HEADERS ON)

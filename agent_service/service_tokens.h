@@ -21,7 +21,10 @@ class ServiceTokens {
 
   // For a call to `service` on behalf of `run`.
   CallOptions For(const Run& run, std::string_view service) const {
-    const Caller& caller = run.caller();
+    return For(run.caller(), service, run.stop());
+  }
+
+  CallOptions For(const Caller& caller, std::string_view service, std::stop_token stop) const {
     const std::string id = fmt::format("{}\n{}\n{}\n{}", caller.tenant, caller.user, service,
                                        fmt::join(caller.roles, "\n"));
     const absl::Time now = absl::Now();
@@ -30,7 +33,7 @@ class ServiceTokens {
       minted = {MintToken(caller, kAgentName, service, now + kLifetime, key_), now + kLifetime / 2};
       minted_.Put(id, *minted);
     }
-    return {std::move(minted->token), run.stop()};
+    return {std::move(minted->token), std::move(stop)};
   }
 
  private:

@@ -25,29 +25,27 @@ void AddDev(CLI::App& app, Command& chosen) {
   token.add_option("--tenant", caller.tenant, "The tenant")->required();
   token.add_option("--user", caller.user, "The user")->required();
   AddRepeated(token, "--role", caller.roles, "ROLE",
-              "publisher, platform-admin, executor, memory-admin, or one of your own");
+              "publisher, approver, namespace-admin, platform-admin, executor, memory-admin, or "
+              "one of your own");
 }
 
 void AddSkill(CLI::App& app, Command& chosen) {
-  const CommandGroup<SkillOptions> group(
-      AddFamily(app, "skill", "Check, publish and look at skills"), chosen);
+  CLI::App& skill = AddFamily(app, "skill", "Write, review, release and install skills");
+  const CommandGroup<SkillOptions> group(skill, chosen);
   SkillOptions& options = group.options();
+  CLI::App& create = group.Add("new", "Write a starting skill", NewSkill);
+  create.add_option("PATH", options.paths, "Its folder, which gives it its name")
+      ->required()
+      ->expected(1);
+  create.add_option("--description", options.description, "What it does, and when to use it");
   CLI::App& validate =
       group.AddWithJson("validate", "Check skills against the specification", ValidateSkills);
   CLI::App& inspect =
       group.AddWithJson("inspect", "Show skills as an agent would load them", InspectSkills);
-  CLI::App& publish = group.AddWithJson("publish", "Sign and release skills", PublishSkills);
-  for (CLI::App* command : {&validate, &inspect, &publish}) {
+  for (CLI::App* command : {&validate, &inspect}) {
     command->add_option("PATH", options.paths, "A skill, or a folder of them")->required();
   }
-  publish.add_option("--namespace", options.namespace_name, "Where they go")->required();
-  publish.add_option("--version", options.version,
-                     "Default: metadata.version, else the next patch");
-  group.AddWithJson("list", "List published skills", ListSkills)
-      .add_option("NAMESPACE,--namespace", options.namespace_name, "Default: all");
-  group.AddWithJson("show", "Show and verify a published version", ShowSkill)
-      .add_option("SKILL", options.reference, "NS/NAME, or NS/NAME@ a version, tag or range")
-      ->required();
+  AddRegistryCommands(app, skill, chosen);
 }
 
 void AddExec(CLI::App& app, Command& chosen) {

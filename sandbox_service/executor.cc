@@ -128,6 +128,7 @@ v1::Receipt BeginReceipt(const Caller& caller, const v1::Command& command,
   receipt.set_tenant(caller.tenant);
   receipt.set_user(caller.user);
   receipt.set_via_agent(caller.via_agent);
+  receipt.set_via_registry(caller.via_registry);
   receipt.set_run_id(command.run_id());
   receipt.set_call_id(command.call_id());
   receipt.set_command_digest(CommandDigest(command).text());
@@ -152,17 +153,15 @@ v1::Receipt BeginReceipt(const Caller& caller, const v1::Command& command,
 }  // namespace
 
 CommandExecutor::CommandExecutor(ScratchFolder root, Runtime runtime,
-                                 const v1::SandboxConfig& config, SigningKey key,
-                                 KeySet registry_keys)
+                                 const v1::SandboxConfig& config, SigningKey key, Trust trust)
     : root_(std::move(root)),
       runtime_(std::move(runtime)),
       key_(std::move(key)),
       max_timeout_(DurationOr(config.max_timeout(), absl::Hours(1))),
-      skill_mounts_(root_.path(), std::move(registry_keys), config.allow_unsigned()) {}
+      skill_mounts_(root_.path(), std::move(trust), config.allow_unsigned()) {}
 
 StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(const v1::SandboxConfig& config,
-                                                                   SigningKey key,
-                                                                   KeySet registry_keys) {
+                                                                   SigningKey key, Trust trust) {
   std::error_code error;
   const fs::path parent =
       config.cache_dir().empty() ? fs::temp_directory_path(error) : fs::path(config.cache_dir());
@@ -179,7 +178,7 @@ StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(const v1::San
   RETURN_IF_ERROR(BecomeJailReaper());
 
   std::unique_ptr<CommandExecutor> executor(new CommandExecutor(
-      std::move(root), std::move(runtime), config, std::move(key), std::move(registry_keys)));
+      std::move(root), std::move(runtime), config, std::move(key), std::move(trust)));
   if (const Status probed = executor->ProbeJail(); !probed.ok()) {
     return FailedPrecondition(
         "{}. The sandbox needs bubblewrap 0.8 or later, and a host that lets an ordinary user "
@@ -201,7 +200,8 @@ Status CommandExecutor::ProbeJail() const {
 }
 
 Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
-  if (!caller.via_agent) RETURN_IF_ERROR(caller.Require(kExecutorRole, "executing a command"));
+  if (!caller.via_agent && !caller.via_registry)
+    RETURN_IF_ERROR(caller.Require(kExecutorRole, "executing a command"));
   v1::ExecuteRequest request;
   if (!peer.Read(request) || !request.has_command()) {
     return InvalidArgument("the first message must be a command");
@@ -213,7 +213,7 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
   std::vector<Bind> binds;
   std::shared_ptr<const SkillMount> skills;
   if (!command.skill_set_digest().empty()) {
-    ASSIGN_OR_RETURN(skills, skill_mounts_.Prepare(command, caller.tenant, blobs));
+    ASSIGN_OR_RETURN(skills, skill_mounts_.Prepare(command, caller, blobs));
     binds.push_back({skills->folder.path(), std::string(kSkillsPath)});
   }
   ASSIGN_OR_RETURN(const ScratchFolder scratch, ScratchFolder::Create(root_.path(), "command-"));

@@ -20,14 +20,14 @@ class CommandExecutor {
  public:
   // Runs a command in a real jail before it returns, so that missing isolation stops the service.
   static StatusOr<std::unique_ptr<CommandExecutor>> Create(const v1::SandboxConfig& config,
-                                                           SigningKey key, KeySet registry_keys);
+                                                           SigningKey key, Trust trust);
 
   // Serves one Execute call, from its first message to its last.
   Status Execute(const Caller& caller, Peer& peer);
 
  private:
   CommandExecutor(ScratchFolder root, Runtime runtime, const v1::SandboxConfig& config,
-                  SigningKey key, KeySet registry_keys);
+                  SigningKey key, Trust trust);
 
   Status ProbeJail() const;
 

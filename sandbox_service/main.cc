@@ -14,11 +14,11 @@ Status Run(const Launch& launch) {
   ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kSandboxPort));
   ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kSandboxName));
   ASSIGN_OR_RETURN(SigningKey key, SigningKey::Load(config.signing_key_file()));
-  ASSIGN_OR_RETURN(KeySet registry_keys, LoadKeySet(launch.config.trust().registry_key_files()));
+  ASSIGN_OR_RETURN(Trust trust, Trust::Load(launch.config.trust()));
   RETURN_IF_ERROR(LeaveRoot(config.user().empty() ? "nobody" : config.user()));
 
   ASSIGN_OR_RETURN(const auto executor,
-                   CommandExecutor::Create(config, std::move(key), std::move(registry_keys)));
+                   CommandExecutor::Create(config, std::move(key), std::move(trust)));
   SandboxService service(*executor, *tokens);
   return Serve(launch, listener, service, v1::SandboxService::service_full_name());
 }

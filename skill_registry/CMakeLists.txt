@@ -1,5 +1,11 @@
 deft_library(deft_registry
-  SOURCES registry.cc release/index_signer.cc release/versioning.cc store/skill_store.cc
-  LINK deft_common)
+  SOURCES
+    catalog.cc namespaces.cc policy.cc releases.cc submissions.cc
+    admin/backup.cc admin/integrity.cc admin/rotation.cc
+    gate/advice.cc gate/gate.cc gate/overlap.cc gate/sandboxed_checks.cc gate/sarif.cc gate/sbom.cc
+    gate/scan.cc gate/scan_rules.cc
+    release/blockers.cc release/index_signer.cc release/transitions.cc release/versioning.cc
+    store/namespace.cc store/skill_store.cc
+  LINK deft_common tomlplusplus::tomlplusplus)
 
 deft_executable(deft-registry SOURCES main.cc rpc/registry_service.cc LINK deft_registry)

@@ -1,7 +1,10 @@
+#include <set>
 #include <utility>
 
+#include "common/attest/trust.h"
 #include "common/base/proto.h"
 #include "common/rpc/service_main.h"
+#include "skill_registry/admin/rotation.h"
 #include "skill_registry/rpc/registry_service.h"
 
 namespace deft::registry {
@@ -14,11 +17,28 @@ Status Run(const Launch& launch) {
   ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kRegistryPort));
   ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kRegistryName));
   ASSIGN_OR_RETURN(const SigningKey key, SigningKey::Load(config.signing_key_file()));
-  ASSIGN_OR_RETURN(auto store, SkillStore::Open(config.data_dir()));
+  ASSIGN_OR_RETURN(KeySet own_keys, LoadTrustedKeys(launch.config.trust(),
+                                                    launch.config.trust().registry_key_files()));
+  own_keys.push_back(key.public_key());
+  std::set<std::string> scanners;
+  for (const auto& [name, scanner] : config.scanners()) scanners.insert(name);
+  ASSIGN_OR_RETURN(
+      Policy default_policy,
+      Annotate(CompletePolicy(config.default_policy(), scanners), "registry.default_policy"));
+  ASSIGN_OR_RETURN(auto sandboxed, SandboxedChecks::Create(launch.config, key));
+  ASSIGN_OR_RETURN(const auto store, SkillStore::Open(config.data_dir()));
+  RETURN_IF_ERROR(store->ChangeAll(
+      [&](Transaction& transaction) { return RotateKey(transaction, key, own_keys); }));
 
-  Registry registry(std::move(store), key, DurationOr(config.index_lifetime(), absl::Hours(1)));
-  RegistryService service(registry, *tokens);
-  return Serve(launch, listener, service, v1::RegistryService::service_full_name());
+  const Namespaces namespaces(*store, std::move(default_policy), std::move(scanners));
+  Gate gate(std::move(sandboxed));
+  Catalog catalog(namespaces, key, DurationOr(config.index_lifetime(), absl::Hours(1)));
+  const Submissions submissions(namespaces, gate, key);
+  const Releases releases(namespaces);
+  Maintenance maintenance(*store, key, std::move(own_keys));
+  RegistryService service({namespaces, catalog, submissions, releases, maintenance}, *tokens);
+  return Serve(launch, listener, service, v1::RegistryService::service_full_name(),
+               [&](absl::Time /*deadline*/) { store->StopWaits(); });
 }
 
 }  // namespace
@@ -26,5 +46,6 @@ Status Run(const Launch& launch) {
 
 int main(int argc, char** argv) {
   return deft::ServiceMain(argc, argv, deft::kRegistryName,
-                           "Stores and signs immutable skill versions.", deft::registry::Run);
+                           "Checks, stores and signs immutable skill versions.",
+                           deft::registry::Run);
 }

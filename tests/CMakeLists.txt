@@ -8,5 +8,5 @@ deft_executable(deft-unit-tests
     agent_service/read_file_test.cc agent_service/store_test.cc
     common/config_test.cc common/database_test.cc common/frontmatter_test.cc
     common/manifest_test.cc common/pack_test.cc common/token_test.cc common/version_test.cc
-    skill_registry/registry_test.cc
+    skill_registry/index_signer_test.cc
   LINK deft_agent deft_registry GTest::gmock GTest::gtest_main)

@@ -147,7 +147,8 @@ class Assembler {
     RETURN_IF_ERROR(ListingStyle::Create(config).status());
     if (!config.skills().empty()) {
       ASSIGN_OR_RETURN(parts.skills.library,
-                       SkillLibrary::Create(config, folder_, parts.layout, peers_.registry.get()));
+                       SkillLibrary::Create(config, folder_, parts.layout, peers_.registry.get(),
+                                            peers_.platform));
     }
     parts.memory = nullptr;
     return config.memory().empty()
@@ -181,7 +182,7 @@ class Assembler {
     } else {
       RETURN_IF_ERROR(CheckKeys(config, false,
                                 {"mounts", "consolidation", "max_tokens", "max_time", "subagents",
-                                 "disable_general_purpose", "skill_refresh"},
+                                 "disable_general_purpose", "skill_refresh", "submit_to"},
                                 "a subagent"));
       RETURN_IF_ERROR(AddOwnParts(config, parts));
       ASSIGN_OR_RETURN(parts.tools, ChooseChildTools(config, parts.layout, peers_, parts.tools));

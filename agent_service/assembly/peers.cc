@@ -10,8 +10,10 @@
 namespace deft::agent {
 namespace {
 
-Status AddServices(const v1::Config& config, Peers& peers) {
+Status AddServices(const v1::Config& config, Workers& tasks, Peers& peers) {
   const v1::AgentServiceConfig& service = config.agent_service();
+  ASSIGN_OR_RETURN(peers.platform,
+                   Annotate(Platform::Create(service.runtimes()), "agent_service.runtimes"));
   if (!service.has_registry() && !service.has_sandbox()) return OkStatus();
   RETURN_IF_ERROR(RequireSetting(service.signing_key_file(), "agent_service.signing_key_file"));
   ASSIGN_OR_RETURN(SigningKey key, SigningKey::Load(service.signing_key_file()));
@@ -19,7 +21,7 @@ Status AddServices(const v1::Config& config, Peers& peers) {
   if (service.has_registry()) {
     ASSIGN_OR_RETURN(peers.registry_client,
                      RegistryClient::Create(service.registry(), config.trust()));
-    peers.registry = std::make_unique<RegistryView>(*peers.registry_client, *peers.tokens);
+    peers.registry = std::make_unique<RegistryView>(*peers.registry_client, *peers.tokens, tasks);
   }
   if (service.has_sandbox()) {
     ASSIGN_OR_RETURN(peers.sandbox, SandboxClient::Create(service.sandbox(), config.trust()));
@@ -51,7 +53,7 @@ Status AddModels(const v1::Config& config, HttpClient& http, Peers& peers) {
 StatusOr<Peers> Peers::Create(const v1::Config& config, const fs::path& config_folder,
                               HttpClient& http, Workers& tasks) {
   Peers peers;
-  RETURN_IF_ERROR(AddServices(config, peers));
+  RETURN_IF_ERROR(AddServices(config, tasks, peers));
   RETURN_IF_ERROR(AddModels(config, http, peers));
   for (const auto& [name, server] : config.mcp_servers()) {
     ASSIGN_OR_RETURN(peers.mcp_servers[name],

@@ -29,6 +29,7 @@ struct Peers {
 
   std::map<std::string, std::shared_ptr<const Model>> models;  // With their fallbacks.
   McpServers mcp_servers;
+  Platform platform;
 };
 
 }  // namespace deft::agent

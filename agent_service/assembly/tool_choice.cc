@@ -11,6 +11,7 @@
 #include "agent_service/tools/run_skill_script.h"
 #include "agent_service/tools/search_threads.h"
 #include "agent_service/tools/search_tools.h"
+#include "agent_service/tools/submit_skill.h"
 #include "agent_service/tools/todos.h"
 #include "agent_service/tools/write_tools.h"
 #include "common/base/text.h"
@@ -19,12 +20,14 @@ namespace deft::agent {
 namespace {
 
 bool IsDefault(std::string_view name) {
-  return std::ranges::count(kFileToolNames, name) > 0 || name == "execute" || name == "task";
+  return std::ranges::count(kFileToolNames, name) > 0 || name == "execute" || name == "task" ||
+         name == "submit_skill";
 }
 
 // Built-in, but absent from some agents.
 bool IsSometimesAbsent(std::string_view name) {
-  return name == "execute" || name == "run_skill_script" || name == "task";
+  return name == "execute" || name == "run_skill_script" || name == "task" ||
+         name == "submit_skill";
 }
 
 StatusOr<Tools> Builtins(const v1::AgentConfig& config, const Layout& layout, const Peers& peers) {
@@ -42,6 +45,12 @@ StatusOr<Tools> Builtins(const v1::AgentConfig& config, const Layout& layout, co
   }
   tools.insert(tools.end(),
                {MakeWriteTodosTool(), MakeSearchThreadsTool(), MakeCompactConversationTool()});
+  if (!config.submit_to().empty()) {
+    RETURN_IF_ERROR(Annotate(CheckNamespace(config.submit_to()), "submit_to"));
+    if (!peers.registry_client)
+      return InvalidArgument("submit_to needs agent_service.registry, which is not set");
+    tools.push_back(MakeSubmitSkillTool(*peers.registry_client, *peers.tokens, config.submit_to()));
+  }
   return tools;
 }
 
@@ -143,7 +152,7 @@ StatusOr<ToolChoice> ChooseChildTools(const v1::AgentConfig& config, const Layou
   }
   Grants defaults;
   for (const auto& tool : parent.own) {
-    if (IsDefault(tool->spec().name))
+    if (IsDefault(tool->spec().name) && FindTool(builtins, tool->spec().name) != nullptr)
       defaults.push_back(GrantOf(tool->spec().name, builtins, peers).value());
   }
   for (const Grant& grant : parent.toolbox.always) {

@@ -67,6 +67,7 @@ std::vector<v1::FileChange> ChangesOf(const std::vector<FileWrite>& writes) {
 }
 
 void FileTree::Add(std::shared_ptr<const Mount> mount) {
+  std::erase_if(mounts_, [&](const auto& old) { return old->path() == mount->path(); });
   const auto place = std::ranges::upper_bound(mounts_, mount->path(), {}, &Mount::path);
   mounts_.insert(place, std::move(mount));
 }

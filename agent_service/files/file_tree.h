@@ -50,6 +50,7 @@ class FileTree {
   FileTree(std::string tenant, Store& store, AccessPolicy policy = {})
       : tenant_(std::move(tenant)), store_(&store), policy_(std::move(policy)) {}
 
+  // It takes the place of any mount at its path.
   void Add(std::shared_ptr<const Mount> mount);
   const std::vector<std::shared_ptr<const Mount>>& mounts() const { return mounts_; }
   const AccessPolicy& policy() const { return policy_; }

@@ -1,56 +1,20 @@
 #include "agent_service/files/merge.h"
 
 #include <algorithm>
-#include <dtl/dtl.hpp>
 #include <tuple>
 #include <vector>
 
+#include "common/base/line_diff.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
 namespace {
 
-// A comparison can take time in the square of this.
-constexpr size_t kMaxLinesCompared = 4'000;
-
-using Lines = std::vector<std::string_view>;
-
-// The base's lines from `begin` up to `end` become `lines`.
-struct Hunk {
-  friend bool operator==(const Hunk&, const Hunk&) = default;
-
-  size_t begin = 0;
-  size_t end = 0;
-  Lines lines;
-};
-
 StatusOr<std::vector<Hunk>> HunksOf(const Lines& base, const Lines& edited) {
-  const auto [base_from, edited_from] = std::ranges::mismatch(base, edited);
-  const auto [base_to, edited_to] =
-      std::mismatch(base.rbegin(), std::reverse_iterator(base_from), edited.rbegin(),
-                    std::reverse_iterator(edited_from));
-  const Lines before(base_from, base_to.base());
-  const Lines after(edited_from, edited_to.base());
-  size_t at = base_from - base.begin();
-  if (before.empty() && after.empty()) return std::vector<Hunk>();
-  if (before.empty() || after.empty()) return std::vector<Hunk>{{at, at + before.size(), after}};
-  if (std::max(before.size(), after.size()) > kMaxLinesCompared) {
+  LineDiff diff = DiffLines(base, edited);
+  if (!diff.is_exact)
     return Aborted("the changes span over 4,000 lines, which is too many to merge");
-  }
-
-  dtl::Diff<std::string_view> diff(before, after);
-  diff.compose();
-  std::vector<Hunk> hunks;
-  for (const auto& [line, step] : diff.getSes().getSequence()) {
-    if (step.type != dtl::SES_COMMON && (hunks.empty() || hunks.back().end != at))
-      hunks.push_back({at, at});
-    if (step.type == dtl::SES_ADD) {
-      hunks.back().lines.push_back(line);
-    } else if (++at; step.type == dtl::SES_DELETE) {
-      hunks.back().end = at;
-    }
-  }
-  return hunks;
+  return std::move(diff.hunks);
 }
 
 // Two insertions at one place. A line that both add is added once.

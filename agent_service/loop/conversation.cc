@@ -22,6 +22,10 @@ auto TrailingResults(std::vector<EventPtr>& messages) {
   return std::find_if_not(messages.rbegin(), messages.rend(), is_result).base();
 }
 
+bool IsSameRelease(const v1::LoadedSkill& a, const v1::LoadedSkill& b) {
+  return a.namespace_() == b.namespace_() && a.name() == b.name() && a.version() == b.version();
+}
+
 }  // namespace
 
 void Conversation::Add(const EventPtr& event) {
@@ -51,6 +55,9 @@ void Conversation::Add(const EventPtr& event) {
       break;
     case v1::Event::kSkillActivated:
       Activate(event->skill_activated(), event->sequence());
+      break;
+    case v1::Event::kSkillRevoked:
+      Revoke(event->skill_revoked());
       break;
     case v1::Event::kMemoryLoaded:
       for (const v1::FileEntry& file : event->memory_loaded().files())
@@ -125,6 +132,7 @@ void Conversation::Activate(const v1::SkillActivated& activated, uint64_t sequen
   active.is_from_this_run = true;
   if (!activated.message().empty()) {
     Append(UserMessage(sequence, activated.message()));
+    instructions_[messages_.back()] = activated.skill();
     active = {activated.skill(), activated.message(), sequence, true, true};
   }
   for (auto result = TrailingResults(messages_); result != messages_.end(); ++result) {
@@ -143,12 +151,52 @@ void Conversation::Summarize(const v1::ContextSummarized& summary) {
     };
     return entry.second.sequence <= through && std::ranges::none_of(summary.kept_skills(), is_it);
   });
+  std::erase_if(instructions_,
+                [&](const auto& entry) { return entry.first->sequence() <= through; });
   std::vector<EventPtr> head = {UserMessage(through, summary.message())};
   for (const v1::SkillActivated& kept : summary.kept_skills()) {
     head.push_back(UserMessage(through, kept.message()));
+    instructions_[head.back()] = kept.skill();
     active_skills_[kept.skill().name()].sequence = through;
   }
   messages_.insert(messages_.begin(), head.begin(), head.end());
+  Recount();
+}
+
+const v1::LoadedSkill& Conversation::SkillIn(const EventPtr& message) const {
+  const auto found = instructions_.find(message);
+  return found != instructions_.end() ? found->second : message->tool_result().skill_read();
+}
+
+std::vector<v1::LoadedSkill> Conversation::HeldSkills() const {
+  std::vector<v1::LoadedSkill> held;
+  for (const EventPtr& message : messages_) {
+    const v1::LoadedSkill& skill = SkillIn(message);
+    const auto is_it = [&](const v1::LoadedSkill& other) { return IsSameRelease(skill, other); };
+    if (skill.signed_() && std::ranges::none_of(held, is_it)) held.push_back(skill);
+  }
+  return held;
+}
+
+void Conversation::Revoke(const v1::SkillRevoked& revoked) {
+  const std::string notice =
+      fmt::format("[This was part of the skill {}, which has been revoked. Do not follow it.]",
+                  revoked.skill().name());
+  for (EventPtr& message : messages_) {
+    if (!IsSameRelease(SkillIn(message), revoked.skill())) continue;
+    if (!message->has_tool_result()) {
+      message = UserMessage(message->sequence(), notice);
+      continue;
+    }
+    auto plain = std::make_shared<v1::Event>(*message);
+    plain->mutable_tool_result()->set_content(notice);
+    plain->mutable_tool_result()->clear_images();
+    plain->mutable_tool_result()->clear_skill_read();
+    message = std::move(plain);
+  }
+  std::erase_if(active_skills_, [&](const auto& entry) {
+    return IsSameRelease(entry.second.skill, revoked.skill());
+  });
   Recount();
 }
 

@@ -62,6 +62,9 @@ class Conversation {
 
   const std::map<std::string, ActiveSkill>& active_skills() const { return active_skills_; }
 
+  // The signed skills of which the messages hold any file, each version once.
+  std::vector<v1::LoadedSkill> HeldSkills() const;
+
   // As they were when the model wrote its last reply, whatever that reply's calls have done since.
   const std::shared_ptr<const KnownFiles>& known_files() const { return known_at_reply_; }
 
@@ -74,6 +77,8 @@ class Conversation {
   void AddDecisions(const v1::RunResumed& resumed);
   void Activate(const v1::SkillActivated& activated, uint64_t sequence);
   void Summarize(const v1::ContextSummarized& summary);
+  void Revoke(const v1::SkillRevoked& revoked);
+  const v1::LoadedSkill& SkillIn(const EventPtr& message) const;
   void EndRun(const v1::RunFinished& end);
   void DropFrom(uint64_t sequence);
   void Recount();
@@ -84,6 +89,7 @@ class Conversation {
   std::vector<v1::ToolCall> unanswered_;
   std::map<std::string, Review> reviews_;
   std::map<std::string, ActiveSkill> active_skills_;
+  std::map<EventPtr, v1::LoadedSkill> instructions_;  // The user messages that are skills' text.
   KnownFiles known_files_;
   std::shared_ptr<const KnownFiles> known_at_reply_ = std::make_shared<const KnownFiles>();
   uint32_t steps_ = 0;

@@ -107,8 +107,9 @@ class Loop {
     }
     CO_RETURN_IF_ERROR(co_await RecordPromptIfChanged(request));
     request.messages = run_.conversation().messages();
-    request.unchanged_since = std::max(Latest(v1::Event::kPromptChanged).sequence(),
-                                       Latest(v1::Event::kContextSummarized).sequence());
+    request.unchanged_since = std::max({Latest(v1::Event::kPromptChanged).sequence(),
+                                        Latest(v1::Event::kContextSummarized).sequence(),
+                                        Latest(v1::Event::kSkillRevoked).sequence()});
     CO_RETURN_IF_ERROR(co_await AttachImages(request));
     const ModelObserver observer = ObserverFor(run_, true);
     co_return co_await agent_.model->Complete(request, observer, run_.stop());

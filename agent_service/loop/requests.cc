@@ -59,7 +59,7 @@ Status CheckDecision(const Caller& caller, const v1::PendingCall& call,
   if (std::ranges::count(call.allowed_decisions(), decision.type()) == 0) {
     std::vector<std::string> allowed;
     for (const int type : call.allowed_decisions()) {
-      allowed.push_back(ConfigName(*v1::DecisionType_descriptor()->FindValueByNumber(type)));
+      allowed.push_back(ConfigName(static_cast<v1::DecisionType>(type)));
     }
     return InvalidArgument("its decision must be {}", fmt::join(allowed, " or "));
   }

@@ -6,16 +6,7 @@ namespace {
 constexpr size_t kTokensPerMessage = 4;
 constexpr size_t kTokensPerImage = 1'600;
 
-// In quarters of a token. A character's first byte counts for all of it.
-size_t WeightOf(unsigned char byte) { return byte < 0x80 ? 1 : byte >= 0xC0 ? 5 : 0; }
-
 }  // namespace
-
-size_t EstimateTokens(std::string_view text) {
-  size_t quarters = 0;
-  for (const char byte : text) quarters += WeightOf(byte);
-  return (quarters + 3) / 4;
-}
 
 size_t EstimateTokens(const v1::AssistantMessage& reply) {
   size_t tokens = kTokensPerMessage + EstimateTokens(reply.text());
@@ -30,15 +21,6 @@ size_t EstimateTokens(const v1::Event& message) {
   return kTokensPerMessage + EstimateTokens(message.user_message().text()) +
          EstimateTokens(message.tool_result().content()) +
          kTokensPerImage * message.tool_result().images_size();
-}
-
-std::string_view FirstTokens(std::string_view text, size_t tokens) {
-  size_t quarters = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    quarters += WeightOf(text[at]);
-    if (quarters > tokens * 4) return text.substr(0, at);
-  }
-  return text;
 }
 
 void AddUsage(v1::Usage& total, const v1::Usage& more) {

@@ -1,22 +1,18 @@
-// How many tokens a model will see in something, without its tokenizer.
+// How many tokens a model will see in a message, without its tokenizer.
 #pragma once
 
 #include <cstddef>
-#include <string_view>
 
+#include "common/base/tokens.h"
 #include "deft/v1/events.pb.h"
 
 namespace deft::agent {
 
-// Four ASCII characters make one token, and any other character a token and a quarter.
-size_t EstimateTokens(std::string_view text);
+using deft::EstimateTokens;
 
 // Of a user message, an assistant message or a tool result.
 size_t EstimateTokens(const v1::Event& message);
 size_t EstimateTokens(const v1::AssistantMessage& reply);
-
-// The longest start of `text` that is estimated at no more than `tokens`.
-std::string_view FirstTokens(std::string_view text, size_t tokens);
 
 void AddUsage(v1::Usage& total, const v1::Usage& more);
 

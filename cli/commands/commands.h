@@ -1,5 +1,5 @@
-// Every command of `deft`, with its options. main.cc and agent_command_line.cc give their flags and
-// help. Each returns the exit status, or an error for main to print.
+// Every command of `deft` but the registry's, with its options. main.cc and agent_command_line.cc
+// give their flags and help. Each returns the exit status, or an error for main to print.
 #pragma once
 
 #include <cstdint>
@@ -25,16 +25,12 @@ StatusOr<int> Token(const TokenOptions& options);
 
 struct SkillOptions {
   std::vector<std::string> paths;
-  std::string namespace_name;
-  std::string version;
-  std::string reference;
+  std::string description;
   bool json = false;
 };
 StatusOr<int> ValidateSkills(const SkillOptions& options);
 StatusOr<int> InspectSkills(const SkillOptions& options);
-StatusOr<int> PublishSkills(const SkillOptions& options);
-StatusOr<int> ListSkills(const SkillOptions& options);
-StatusOr<int> ShowSkill(const SkillOptions& options);
+StatusOr<int> NewSkill(const SkillOptions& options);
 
 struct RunOptions {
   std::string prompt;

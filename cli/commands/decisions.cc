@@ -10,9 +10,7 @@
 namespace deft::cli {
 namespace {
 
-std::string WordFor(int type) {
-  return ConfigName(*v1::DecisionType_descriptor()->FindValueByNumber(type));
-}
+std::string WordFor(int type) { return ConfigName(static_cast<v1::DecisionType>(type)); }
 
 std::string UsageOf(const v1::PendingCall& call) {
   std::vector<std::string> forms;

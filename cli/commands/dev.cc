@@ -14,8 +14,6 @@
 namespace deft::cli {
 namespace {
 
-constexpr std::string_view kDevName = "dev";  // Both the tenant and the user.
-
 // Claims DEFT_DIR for as long as the descriptor is open.
 StatusOr<Descriptor> ClaimDeftDir() {
   if (!fs::exists(DeftDir())) {
@@ -33,7 +31,7 @@ StatusOr<Descriptor> ClaimDeftDir() {
   return lock;
 }
 
-// The agent comes last, because it needs to know where the others listen.
+// Each needs to know where those before it listen.
 StatusOr<v1::ClientConfig> StartServices(v1::Config config, Supervisor& supervisor) {
   const fs::path path = DeftDir() / "services.yaml";
   const auto write = [&] {
@@ -42,12 +40,16 @@ StatusOr<v1::ClientConfig> StartServices(v1::Config config, Supervisor& supervis
   };
   v1::ClientConfig client;
   RETURN_IF_ERROR(write());
-  RETURN_IF_ERROR(supervisor.Start(kRegistryName, path));
   RETURN_IF_ERROR(supervisor.Start(kSandboxName, path));
-  ASSIGN_OR_RETURN(*client.mutable_registry()->mutable_address(),
-                   supervisor.AwaitAddress(kRegistryName));
   ASSIGN_OR_RETURN(*client.mutable_sandbox()->mutable_address(),
                    supervisor.AwaitAddress(kSandboxName));
+
+  if (!config.registry().has_sandbox())
+    *config.mutable_registry()->mutable_sandbox() = client.sandbox();
+  RETURN_IF_ERROR(write());
+  RETURN_IF_ERROR(supervisor.Start(kRegistryName, path));
+  ASSIGN_OR_RETURN(*client.mutable_registry()->mutable_address(),
+                   supervisor.AwaitAddress(kRegistryName));
 
   v1::AgentServiceConfig& agent = *config.mutable_agent_service();
   if (!agent.has_registry()) *agent.mutable_registry() = client.registry();
@@ -70,8 +72,9 @@ StatusOr<int> Dev(const DevOptions& options) {
 
   Caller user{std::string(kDevName), std::string(kDevName)};
   ASSIGN_OR_RETURN(const std::string plain_token, MintDevToken(user));
-  user.roles = {std::string(kPublisherRole), std::string(kPlatformAdminRole),
-                std::string(kExecutorRole), std::string(kMemoryAdminRole)};
+  user.roles = {std::string(kPublisherRole),      std::string(kApproverRole),
+                std::string(kNamespaceAdminRole), std::string(kPlatformAdminRole),
+                std::string(kExecutorRole),       std::string(kMemoryAdminRole)};
   ASSIGN_OR_RETURN(*client.mutable_token(), MintDevToken(user));
   RETURN_IF_ERROR(ReplaceHostFile(ClientConfigPath(), ToYaml(client), 0600));
 

@@ -13,6 +13,7 @@
 #include "common/base/json.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/clients/memory_host.h"
 #include "common/clients/registry_client.h"
 #include "common/clients/sandbox_client.h"
 #include "common/skill/reference.h"
@@ -20,54 +21,64 @@
 namespace deft::cli {
 namespace {
 
-class LocalHost final : public CommandHost {
+class StreamingHost final : public MemoryHost {
  public:
-  explicit LocalHost(bool capture_output) : capture_output_(capture_output) {}
-
-  // Returns the blob's digest.
-  std::string Offer(std::string blob) {
-    std::string digest = Digest::Of(blob).text();
-    blobs_.emplace(digest, std::move(blob));
-    return digest;
-  }
-
-  Task<StatusOr<std::string>> LoadBlob(const Digest& digest) override {
-    const auto blob = blobs_.find(digest.text());
-    if (blob == blobs_.end())
-      co_return NotFound("the sandbox asked for the unknown blob {}", digest.text());
-    co_return blob->second;
-  }
-
-  // There is no thread to keep files in.
-  Task<Status> StoreBlob(const Digest& /*digest*/, std::string /*content*/) override {
-    co_return OkStatus();
-  }
-
   void OnOutput(const v1::Output& output) override {
-    if (capture_output_) {
-      captured_stdout += output.stdout();
-      captured_stderr += output.stderr();
-    } else {
-      WriteRaw(STDOUT_FILENO, output.stdout());
-      WriteRaw(STDERR_FILENO, output.stderr());
-    }
+    WriteRaw(STDOUT_FILENO, output.stdout());
+    WriteRaw(STDERR_FILENO, output.stderr());
   }
-
-  std::string captured_stdout;
-  std::string captured_stderr;
-
- private:
-  bool capture_output_;
-  std::map<std::string, std::string> blobs_;
 };
 
-Task<Status> MountSkills(const v1::ClientConfig& config, const std::vector<std::string>& references,
-                         LocalHost& host, v1::Command& command) {
-  CO_ASSIGN_OR_RETURN(const auto registry,
-                      RegistryClient::Create(config.registry(), config.trust()));
-  CO_ASSIGN_OR_RETURN(const std::string tenant, ClaimedTenant(config.token()));
-  const CallOptions options{config.token()};
+// What it takes to hear that a mounted skill has been revoked.
+struct Mounted {
+  std::unique_ptr<RegistryClient> registry;
+  std::string tenant;
   std::map<std::string, std::shared_ptr<const FetchedIndex>> indexes;
+  std::vector<v1::Release> releases;
+};
+
+// Stops the command, and says why in `revoked`, if one of a namespace's skills is withdrawn.
+Task<> Watch(const Mounted& mounted, std::string name, const CallOptions& call,
+             std::stop_source& stop, Status& revoked) {
+  auto known = mounted.indexes.at(name);
+  while (!stop.stop_requested()) {
+    co_await Sleep(absl::Milliseconds(100), call.stop);
+    known =
+        (co_await mounted.registry->GetIndex(call, mounted.tenant, name, known, absl::Seconds(30)))
+            .value_or(known);
+    for (const v1::Release& release : mounted.releases) {
+      if (release.namespace_() == name) revoked.Update(known->index.CheckLists(release));
+    }
+    if (!revoked.ok()) stop.request_stop();
+  }
+}
+
+Task<StatusOr<ExecutedCommand>> ExecuteUnlessRevoked(const SandboxClient& sandbox,
+                                                     std::string token, const v1::Command& command,
+                                                     MemoryHost& host, const Mounted& mounted) {
+  std::stop_source stop;
+  const CallOptions call{std::move(token), stop.get_token()};
+  StatusOr<ExecutedCommand> executed;
+  Status revoked;
+  const auto execute = [&]() -> Task<> {
+    executed = co_await sandbox.Execute(call, command, host);
+    stop.request_stop();
+  };
+  std::vector<Task<>> tasks;
+  tasks.push_back(execute());
+  for (const auto& [name, index] : mounted.indexes)
+    tasks.push_back(Watch(mounted, name, call, stop, revoked));
+  co_await WhenAll(std::move(tasks));
+  if (!executed.ok()) CO_RETURN_IF_ERROR(revoked);
+  co_return executed;
+}
+
+Task<Status> MountSkills(const v1::ClientConfig& config, const std::vector<std::string>& references,
+                         MemoryHost& host, v1::Command& command, Mounted& mounted) {
+  auto& [registry, tenant, indexes, releases] = mounted;
+  CO_ASSIGN_OR_RETURN(registry, RegistryClient::Create(config.registry(), config.trust()));
+  CO_ASSIGN_OR_RETURN(tenant, ClaimedTenant(config.token()));
+  const CallOptions options{config.token()};
   v1::SkillSet set;
   for (const std::string& text : references) {
     CO_ASSIGN_OR_RETURN(const SkillReference reference, SkillReference::ParseOne(text));
@@ -87,23 +98,20 @@ Task<Status> MountSkills(const v1::ClientConfig& config, const std::vector<std::
         const VerifiedSkill skill,
         co_await registry->Fetch(options, fetched->index, reference.name, version.version()));
 
-    for (const auto& [digest, content] : skill.bundle().blobs()) host.Offer(content);
-    v1::MountedSkill& mounted = *set.add_skills();
-    mounted.set_name(reference.name);
-    mounted.set_digest(host.Offer(skill.bundle().manifest().text()));
-    *mounted.mutable_release() = skill.release().envelope();
+    v1::MountedSkill& item = *set.add_skills() = host.Offer(reference.name, skill.bundle());
+    *item.mutable_release() = skill.release().envelope();
+    releases.push_back(skill.release().statement());
   }
   command.set_skill_set_digest(host.Offer(set.SerializeAsString()));
   co_return OkStatus();
 }
 
-void PrintAsJson(const LocalHost& host, const ExecutedCommand& executed) {
+void PrintAsJson(const MemoryHost& host, const ExecutedCommand& executed) {
   WriteRaw(STDOUT_FILENO,
            fmt::format(R"({{"exit_code":{},"stdout":{},"stderr":{},"receipt":{},"envelope":{}}})"
                        "\n",
-                       executed.receipt.outcome().exit_code(),
-                       JsonString(ToValidUtf8(host.captured_stdout)),
-                       JsonString(ToValidUtf8(host.captured_stderr)),
+                       executed.receipt.outcome().exit_code(), JsonString(ToValidUtf8(host.out())),
+                       JsonString(ToValidUtf8(host.err())),
                        ToJson(executed.receipt, JsonStyle::kListing), ToJson(executed.envelope)));
 }
 
@@ -132,13 +140,17 @@ StatusOr<int> Exec(const ExecOptions& options) {
   command.set_call_id(RandomId("exec-"));
   *command.mutable_limits()->mutable_timeout() = ToProto(absl::Seconds(options.timeout_seconds));
 
-  LocalHost host(options.json);
+  MemoryHost capturing;
+  StreamingHost streaming;
+  MemoryHost& host = options.json ? capturing : streaming;
+  Mounted mounted;
   Workers workers(1);
   if (!options.skills.empty())
-    RETURN_IF_ERROR(workers.BlockOn(MountSkills(config, options.skills, host, command)));
-  const CallOptions call{config.token()};
-  ASSIGN_OR_RETURN(const ExecutedCommand executed,
-                   workers.BlockOn(sandbox->Execute(call, command, host)));
+    RETURN_IF_ERROR(workers.BlockOn(MountSkills(config, options.skills, host, command, mounted)));
+
+  ASSIGN_OR_RETURN(
+      const ExecutedCommand executed,
+      workers.BlockOn(ExecuteUnlessRevoked(*sandbox, config.token(), command, host, mounted)));
 
   if (!options.receipt.empty())
     RETURN_IF_ERROR(WriteHostFile(options.receipt, ToJson(executed.envelope) + '\n'));

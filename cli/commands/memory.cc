@@ -92,8 +92,8 @@ StatusOr<int> ListMemory(const FilesOptions& options) {
       if (!IsRegular(file)) continue;
       if (options.json) PrintJson(file);
       rows.push_back(
-          {file.path(), ConfigName(*v1::Scope_descriptor()->FindValueByNumber(mount.scope())),
-           std::to_string(file.size()), std::to_string(file.version()),
+          {file.path(), ConfigName(mount.scope()), std::to_string(file.size()),
+           std::to_string(file.version()),
            std::ranges::count(described.memory(), file.path()) > 0 ? "always" : "when read"});
     }
   }

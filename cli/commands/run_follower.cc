@@ -11,6 +11,7 @@
 #include "cli/commands/decisions.h"
 #include "cli/terminal.h"
 #include "common/attest/receipt.h"
+#include "common/attest/trust.h"
 #include "common/base/process.h"
 
 namespace deft::cli {
@@ -35,7 +36,8 @@ StatusOr<v1::Receipt> CheckReceipt(const v1::Event& event, const KeySet& trusted
 StatusOr<std::unique_ptr<RunFollower>> RunFollower::Create(bool json) {
   BlockSignals(Interrupts());
   ASSIGN_OR_RETURN(AgentClient agent, ConnectToAgent());
-  ASSIGN_OR_RETURN(KeySet trusted, LoadKeySet(agent.config().trust().sandbox_key_files()));
+  ASSIGN_OR_RETURN(KeySet trusted, LoadTrustedKeys(agent.config().trust(),
+                                                   agent.config().trust().sandbox_key_files()));
   return std::unique_ptr<RunFollower>(new RunFollower(std::move(agent), std::move(trusted), json));
 }
 

@@ -81,6 +81,9 @@ void RunPrinter::ShowEvent(const v1::Event& event, const std::string& thread_id)
     Note(fmt::format("{} {} {} from {}",
                      event.skill_activated().call_id().empty() ? "pinned" : "activated",
                      Label(skill), ShortDigest(skill.digest()), skill.source()));
+  } else if (event.has_skill_revoked()) {
+    Note(fmt::format("warning: {} has been revoked, and its text has left the conversation: {}",
+                     Label(event.skill_revoked().skill()), event.skill_revoked().reason()));
   } else if (event.has_model_retried()) {
     Note(Describe(event.model_retried()));
   } else if (event.has_warning()) {

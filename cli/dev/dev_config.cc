@@ -21,9 +21,20 @@ v1::Config Defaults() {
   issuer.set_issuer(std::string(kDevIssuer));
   issuer.add_key_files(PublicKeyPath("issuer"));
   config.mutable_auth()->add_agent_key_files(PublicKeyPath("agent"));
+  config.mutable_auth()->add_registry_key_files(PublicKeyPath("registry"));
   config.mutable_trust()->add_registry_key_files(PublicKeyPath("registry"));
   config.mutable_trust()->add_sandbox_key_files(PublicKeyPath("sandbox"));
   return config;
+}
+
+// The gate reports, and holds up only what an agent or another user submits.
+v1::NamespacePolicy DevPolicy() {
+  v1::NamespacePolicy policy;
+  policy.set_strictness(v1::STRICTNESS_LENIENT);
+  policy.set_block_at(v1::RISK_NEVER);
+  policy.set_tests(v1::TEST_POLICY_ADVISORY);
+  policy.add_trusted_submitters(fmt::format("user:{}", kDevName));
+  return policy;
 }
 
 v1::Config FromEnvironment() {
@@ -73,6 +84,8 @@ StatusOr<v1::Config> DevConfig(const std::string& config_path, bool free_ports) 
                    config_path.empty() ? FromEnvironment() : FromFile(config_path));
   v1::Config config = Defaults();
   config.MergeFrom(own);
+  if (!config.registry().has_default_policy())
+    *config.mutable_registry()->mutable_default_policy() = DevPolicy();
   for (v1::ServerConfig* server :
        {config.mutable_agent_service()->mutable_server(),
         config.mutable_registry()->mutable_server(), config.mutable_sandbox()->mutable_server()}) {

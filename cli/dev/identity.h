@@ -10,6 +10,7 @@
 namespace deft::cli {
 
 inline constexpr std::string_view kDevIssuer = "deft-dev";
+inline constexpr std::string_view kDevName = "dev";  // Both the tenant and the user.
 
 // `owner` is "issuer", "agent", "registry" or "sandbox".
 std::string PrivateKeyPath(std::string_view owner);

@@ -6,6 +6,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
+#include "common/async/handover.h"
 #include "common/base/status.h"
 
 namespace deft {
@@ -32,7 +33,7 @@ Task<> Notifier::Wait() {
       return;
     }
     resume_ = [held = std::make_shared<Handler>(std::move(handler))] {
-      asio::post(std::move(*held));
+      Handover::Resume(std::move(*held));
     };
   };
   return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(suspend, asio::use_awaitable);

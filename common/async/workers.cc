@@ -8,13 +8,18 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
+#include "common/async/handover.h"
+
 namespace deft {
 
 namespace asio = boost::asio;
 
 Workers::Workers(size_t threads) : pool_(std::make_unique<asio::thread_pool>(threads)) {}
 
-Workers::~Workers() { Join(); }
+Workers::~Workers() {
+  Join();
+  Handover::AwaitAll();
+}
 
 void Workers::Join() { pool_->join(); }
 
@@ -30,7 +35,7 @@ Task<> Workers::RunVoid(std::function<void()> function) {
   auto suspend = [this, function = std::move(function)](auto handler) mutable {
     asio::post(*pool_, [function = std::move(function), handler = std::move(handler)]() mutable {
       function();
-      asio::post(std::move(handler));
+      Handover::Resume(std::move(handler));
     });
   };
   return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(std::move(suspend),

@@ -19,6 +19,14 @@ v1::Envelope SignIndex(const v1::Index& index, const SigningKey& key) {
   return SignStatement({self}, kPredicateType, index, key);
 }
 
+VerifiedIndex::VerifiedIndex(v1::Index statement, std::string blob)
+    : statement_(std::move(statement)), blob_(std::move(blob)), digest_(Digest::Of(blob_)) {
+  for (const v1::IndexedSkill& skill : statement_.skills()) {
+    if (std::ranges::any_of(skill.versions(), &v1::IndexedVersion::revoked))
+      revoked_skills_.push_back(skill.name());
+  }
+}
+
 StatusOr<VerifiedIndex> VerifiedIndex::Verify(const v1::Envelope& envelope, const KeySet& trusted,
                                               std::string_view tenant) {
   v1::Index index;
@@ -53,13 +61,27 @@ const v1::IndexedSkill* VerifiedIndex::FindSkill(std::string_view name) const {
   return found != skills.end() && found->name() == name ? &*found : nullptr;
 }
 
+const v1::IndexedVersion* VerifiedIndex::FindRevoked(std::string_view name,
+                                                     std::string_view version) const {
+  const v1::IndexedSkill* skill = FindSkill(name);
+  if (skill == nullptr) return nullptr;
+  const auto listed = std::ranges::find(skill->versions(), version, &v1::IndexedVersion::version);
+  return listed != skill->versions().end() && listed->revoked() ? &*listed : nullptr;
+}
+
+Status VerifiedIndex::CheckReader(const Caller& caller) const {
+  if (statement_.readers().empty() || caller.IsNamedBy(statement_.readers())) return OkStatus();
+  return PermissionDenied("this token may not read the namespace {}", statement_.namespace_());
+}
+
 Status VerifiedIndex::CheckLists(const v1::Release& release) const {
   const v1::IndexedSkill* skill = FindSkill(release.name());
   if (skill != nullptr && release.tenant() == statement_.tenant() &&
       release.namespace_() == statement_.namespace_()) {
     for (const v1::IndexedVersion& listed : skill->versions()) {
       if (listed.version() != release.version() || listed.digest() != release.digest()) continue;
-      return listed.revoked() ? PermissionDenied("{} is revoked", VersionName(release))
+      return listed.revoked() ? PermissionDenied("{} is revoked: {}", VersionName(release),
+                                                 listed.revocation_reason())
                               : OkStatus();
     }
   }

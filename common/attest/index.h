@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <absl/time/time.h>
 
 #include "common/attest/release.h"
+#include "common/auth/caller.h"
 #include "common/base/status.h"
 #include "common/crypto/keys.h"
 #include "deft/v1/attestation.pb.h"
@@ -47,13 +49,22 @@ class VerifiedIndex {
   // PERMISSION_DENIED: it does not list exactly this release, or revokes it.
   Status CheckLists(const v1::Release& release) const;
 
+  // Null unless it revokes that version.
+  const v1::IndexedVersion* FindRevoked(std::string_view name, std::string_view version) const;
+
+  // Those with a revoked version.
+  const std::vector<std::string>& revoked_skills() const { return revoked_skills_; }
+
+  // PERMISSION_DENIED: `caller` is not among its readers.
+  Status CheckReader(const Caller& caller) const;
+
  private:
-  VerifiedIndex(v1::Index statement, std::string blob)
-      : statement_(std::move(statement)), blob_(std::move(blob)), digest_(Digest::Of(blob_)) {}
+  VerifiedIndex(v1::Index statement, std::string blob);
 
   v1::Index statement_;
   std::string blob_;
   Digest digest_;
+  std::vector<std::string> revoked_skills_;
 };
 
 }  // namespace deft

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/attest/trust.h"
 #include "common/base/status.h"
 #include "common/crypto/digest.h"
 #include "common/crypto/keys.h"
@@ -23,13 +24,21 @@ Status CheckNamespace(std::string_view name);
 // "team/pdf@1.2.0".
 std::string VersionName(const v1::Release& release);
 
-v1::Envelope SignRelease(const v1::Release& release, const SigningKey& key);
+// With no signature yet. The same release always has the same payload, so a publisher can make it
+// for themselves, and need not take the registry's word for what they sign.
+v1::Envelope ReleaseStatement(const v1::Release& release);
+
+v1::Envelope SignReview(const v1::Review& review, const SigningKey& key);
+
+// PERMISSION_DENIED: no trusted key signed it, or it is not the review of `release`.
+StatusOr<v1::Review> VerifyReview(const v1::Envelope& envelope, const v1::Release& release,
+                                  const KeySet& trusted);
 
 // A release statement that a trusted key signed. Whether it still stands is for an index to say.
 class VerifiedRelease {
  public:
-  // PERMISSION_DENIED: no trusted key signed it.
-  static StatusOr<VerifiedRelease> Verify(v1::Envelope envelope, const KeySet& trusted);
+  // PERMISSION_DENIED: no trusted registry signed it, or no publisher that `trust` asks for.
+  static StatusOr<VerifiedRelease> Verify(v1::Envelope envelope, const Trust& trust);
 
   const v1::Release& statement() const { return statement_; }
   const v1::Envelope& envelope() const { return envelope_; }

@@ -15,7 +15,8 @@ constexpr std::string_view kStatementType = "https://in-toto.io/Statement/v1";
 // Each signature costs a verification per trusted key, and the sender chooses how many there are.
 constexpr int kMaxSignatures = 16;
 
-// DSSE's pre-authentication encoding: the bytes that are signed.
+}  // namespace
+
 std::string SignedBytes(const v1::Envelope& envelope) {
   return fmt::format("DSSEv1 {} {} {} {}", envelope.payload_type().size(), envelope.payload_type(),
                      envelope.payload().size(), envelope.payload());
@@ -40,10 +41,16 @@ Status CheckSignature(const v1::Envelope& envelope, const KeySet& trusted) {
   return PermissionDenied("it is signed by key {}, which is not trusted", Quote(claimed));
 }
 
-}  // namespace
-
 v1::Envelope SignStatement(const std::vector<Subject>& subjects, std::string_view predicate_type,
                            const google::protobuf::Message& predicate, const SigningKey& key) {
+  v1::Envelope envelope = UnsignedStatement(subjects, predicate_type, predicate);
+  AddSignature(envelope, key);
+  return envelope;
+}
+
+v1::Envelope UnsignedStatement(const std::vector<Subject>& subjects,
+                               std::string_view predicate_type,
+                               const google::protobuf::Message& predicate) {
   json::array about;
   for (const auto& [name, digest] : subjects) {
     about.push_back(
@@ -54,11 +61,23 @@ v1::Envelope SignStatement(const std::vector<Subject>& subjects, std::string_vie
   envelope.set_payload(
       fmt::format(R"({{"_type":"{}","subject":{},"predicateType":"{}","predicate":{}}})",
                   kStatementType, json::serialize(about), predicate_type, ToJson(predicate)));
-  const std::string signature = key.Sign(SignedBytes(envelope));
-  v1::Signature& entry = *envelope.add_signatures();
-  entry.set_keyid(key.public_key().id());
-  entry.set_sig(signature);
   return envelope;
+}
+
+void AddSignature(v1::Envelope& envelope, const SigningKey& key) {
+  AddSignature(envelope, key.public_key(), key.Sign(SignedBytes(envelope)));
+}
+
+void AddSignature(v1::Envelope& envelope, const PublicKey& key, const std::string& signature) {
+  RemoveSignature(envelope, key.id());
+  v1::Signature& entry = *envelope.add_signatures();
+  entry.set_keyid(key.id());
+  entry.set_sig(signature);
+}
+
+void RemoveSignature(v1::Envelope& envelope, std::string_view key_id) {
+  EraseIf(*envelope.mutable_signatures(),
+          [&](const v1::Signature& signature) { return signature.keyid() == key_id; });
 }
 
 Status OpenStatement(const v1::Envelope& envelope, const KeySet& trusted,

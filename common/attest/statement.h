@@ -21,6 +21,20 @@ struct Subject {
 v1::Envelope SignStatement(const std::vector<Subject>& subjects, std::string_view predicate_type,
                            const google::protobuf::Message& predicate, const SigningKey& key);
 
+// The same, in two steps. A signature takes the place of any earlier one by its key.
+v1::Envelope UnsignedStatement(const std::vector<Subject>& subjects,
+                               std::string_view predicate_type,
+                               const google::protobuf::Message& predicate);
+void AddSignature(v1::Envelope& envelope, const SigningKey& key);
+void AddSignature(v1::Envelope& envelope, const PublicKey& key, const std::string& signature);
+void RemoveSignature(v1::Envelope& envelope, std::string_view key_id);
+
+// DSSE's pre-authentication encoding: the bytes that are signed.
+std::string SignedBytes(const v1::Envelope& envelope);
+
+// PERMISSION_DENIED: no key in `trusted` signed these bytes.
+Status CheckSignature(const v1::Envelope& envelope, const KeySet& trusted);
+
 // Fills `predicate` from the envelope. Nothing is parsed until a signature has been verified.
 //
 // PERMISSION_DENIED: no key in `trusted` signed these bytes, or they are another kind of statement.

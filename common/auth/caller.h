@@ -9,9 +9,13 @@
 
 namespace deft {
 
-// With no role, a caller may run agents and read skills.
-inline constexpr std::string_view kPublisherRole = "publisher";  // The tenant's namespaces.
-inline constexpr std::string_view kPlatformAdminRole = "platform-admin";  // The namespace `system`.
+// With no role, a caller may run agents and read skills. A namespace's policy can give the first
+// two roles' rights to others.
+inline constexpr std::string_view kPublisherRole = "publisher";
+inline constexpr std::string_view kApproverRole = "approver";
+inline constexpr std::string_view kNamespaceAdminRole = "namespace-admin";
+inline constexpr std::string_view kPlatformAdminRole =
+    "platform-admin";                                          // `system`, and the store.
 inline constexpr std::string_view kExecutorRole = "executor";  // The sandbox, without an agent.
 inline constexpr std::string_view kMemoryAdminRole = "memory-admin";  // Files that users share.
 
@@ -29,11 +33,24 @@ struct Caller {
     return wanted.empty() || std::ranges::find_first_of(roles, wanted) != roles.end();
   }
 
+  // Whether one of `principals` is "everyone", "user:" and this user, or "role:" and one of its
+  // roles.
+  template <typename Principals>
+  bool IsNamedBy(const Principals& principals) const {
+    return std::ranges::any_of(principals, [&](std::string_view principal) {
+      return principal == "everyone" ||
+             (principal.starts_with("user:") && principal.substr(5) == user) ||
+             (principal.starts_with("role:") && std::ranges::count(roles, principal.substr(5)) > 0);
+    });
+  }
+
   std::string tenant;
   std::string user;
   std::vector<std::string> roles;
   // The token is the agent service's own, and it acts for this user.
   bool via_agent = false;
+  // The token is the registry's own, for checking this user's submission.
+  bool via_registry = false;
 };
 
 }  // namespace deft

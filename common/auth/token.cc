@@ -110,6 +110,12 @@ StatusOr<std::unique_ptr<TokenVerifier>> TokenVerifier::Create(const v1::AuthCon
       verifier->keys_.push_back({std::string(kAgentName), std::string(service), key.ToPem(), true});
     }
   }
+  if (service == kSandboxName) {
+    ASSIGN_OR_RETURN(const KeySet keys, LoadKeySet(config.registry_key_files()));
+    for (const PublicKey& key : keys)
+      verifier->keys_.push_back(
+          {std::string(kRegistryName), std::string(service), key.ToPem(), true});
+  }
   if (verifier->keys_.empty()) {
     return InvalidArgument("auth.issuers is empty, so nobody could call {}", service);
   }
@@ -142,7 +148,8 @@ StatusOr<TokenVerifier::Verified> TokenVerifier::Decode(const std::string& token
     Caller caller{.tenant = std::string(StringOf(Member(*claims, "tenant"))),
                   .user = std::string(StringOf(Member(*claims, "sub"))),
                   .roles = Strings(Member(*claims, "roles")),
-                  .via_agent = key.is_agent};
+                  .via_agent = key.is_service && key.issuer == kAgentName,
+                  .via_registry = key.is_service && key.issuer == kRegistryName};
     if (const Status named = CheckIdentity(caller); !named.ok()) {
       return Unauthenticated("the token needs the claims tenant and sub: {}", MessageOf(named));
     }

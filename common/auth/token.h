@@ -35,7 +35,7 @@ StatusOr<std::string> ClaimedTenant(const std::string& token);
 class TokenVerifier {
  public:
   // Accepts the configured issuers' tokens and, unless `service` is the agent itself, the agent's
-  // tokens for `service`.
+  // tokens for `service`. The sandbox accepts the registry's too.
   static StatusOr<std::unique_ptr<TokenVerifier>> Create(const v1::AuthConfig& config,
                                                          std::string_view service);
 
@@ -47,7 +47,7 @@ class TokenVerifier {
     std::string issuer;
     std::string audience;
     std::string pem;
-    bool is_agent = false;
+    bool is_service = false;
   };
   struct Verified {
     Caller caller;

@@ -9,7 +9,8 @@ using google::protobuf::util::TimeUtil;
 
 std::string ToJson(const google::protobuf::Message& message, JsonStyle style) {
   google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = style == JsonStyle::kListing;
+  options.preserve_proto_field_names = style != JsonStyle::kCanonical;
+  options.add_whitespace = style == JsonStyle::kIndented;
   options.always_print_primitive_fields = style == JsonStyle::kListing;
   std::string text;
   CHECK(google::protobuf::util::MessageToJsonString(message, &text, options).ok());

@@ -1,6 +1,7 @@
 // Conversions to and from protobuf's JSON form and its time types.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -13,9 +14,16 @@
 
 namespace deft {
 
+// As std::erase_if, for a repeated field.
+template <typename Field, typename Predicate>
+void EraseIf(Field& field, Predicate is_doomed) {
+  field.erase(std::remove_if(field.begin(), field.end(), is_doomed), field.end());
+}
+
 enum class JsonStyle {
   kCanonical,  // proto3 JSON: camelCase keys, and no fields that hold their default.
   kListing,    // The .proto file's own keys, and every scalar and list field.
+  kIndented,   // The .proto file's own keys, on many lines: for a file that people read.
 };
 
 std::string ToJson(const google::protobuf::Message& message,

@@ -168,6 +168,22 @@ std::string EscapeControls(std::string_view bytes, std::string_view keep) {
   return result;
 }
 
+std::string RevealInvisible(std::string_view text) {
+  std::string shown;
+  for (int64_t at = 0, size = std::ssize(text); at < size;) {
+    const int64_t start = at;
+    UChar32 character = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions)
+    U8_NEXT_OR_FFFD(text.data(), at, size, character);
+    const bool is_invisible =
+        u_hasBinaryProperty(character, UCHAR_DEFAULT_IGNORABLE_CODE_POINT) != 0 ||
+        (u_iscntrl(character) != 0 && character != '\t');
+    shown += is_invisible ? fmt::format("<U+{:04X}>", character)
+                          : std::string(text.substr(start, at - start));
+  }
+  return shown;
+}
+
 std::string Quote(std::string_view bytes) {
   return fmt::format("\"{}\"", EscapeControls(Abbreviate(bytes, 200)));
 }

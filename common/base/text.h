@@ -63,6 +63,10 @@ bool HasControlCharacter(std::string_view text);
 // ill-formed bytes become "\xNN".
 std::string EscapeControls(std::string_view bytes, std::string_view keep = "");
 
+// For a reviewer: controls other than tab, and characters that take no room or reorder text, become
+// "<U+XXXX>". `text` is UTF-8.
+std::string RevealInvisible(std::string_view text);
+
 // Untrusted text for an error message: in double quotes, escaped, and at most 200 characters.
 std::string Quote(std::string_view bytes);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/base/proto.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/client_call.h"
 #include "deft/v1/registry.grpc.pb.h"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr absl::Duration kIndexTimeout = absl::Seconds(10);
 constexpr absl::Duration kFetchTimeout = absl::Minutes(2);
+constexpr absl::Duration kPublishTimeout = absl::Hours(1);  // It waits for the gate's checks.
 
 }  // namespace
 
@@ -19,31 +21,32 @@ struct RegistryClient::Connection {
   std::unique_ptr<v1::RegistryService::Stub> stub;
 };
 
-RegistryClient::RegistryClient(std::unique_ptr<Connection> connection, KeySet trusted)
-    : connection_(std::move(connection)), trusted_(std::move(trusted)) {}
+RegistryClient::RegistryClient(std::unique_ptr<Connection> connection, Trust trust)
+    : connection_(std::move(connection)), trust_(std::move(trust)) {}
 
 RegistryClient::~RegistryClient() = default;
 
 StatusOr<std::unique_ptr<RegistryClient>> RegistryClient::Create(const v1::Endpoint& endpoint,
                                                                  const v1::TrustConfig& trust) {
   ASSIGN_OR_RETURN(const auto channel, Annotate(OpenChannel(endpoint), "the registry"));
-  ASSIGN_OR_RETURN(KeySet trusted, LoadKeySet(trust.registry_key_files()));
-  if (trusted.empty()) {
+  ASSIGN_OR_RETURN(Trust roots, Trust::Load(trust));
+  if (roots.registry.empty()) {
     return InvalidArgument("trust.registry_key_files is empty, so no skill could be verified");
   }
   auto connection = std::make_unique<Connection>(
       Connection{"the registry at " + endpoint.address(), v1::RegistryService::NewStub(channel)});
   return std::unique_ptr<RegistryClient>(
-      new RegistryClient(std::move(connection), std::move(trusted)));
+      new RegistryClient(std::move(connection), std::move(roots)));
 }
 
 Task<StatusOr<std::shared_ptr<const FetchedIndex>>> RegistryClient::GetIndex(
     const CallOptions& options, const std::string& tenant, const std::string& name,
-    std::shared_ptr<const FetchedIndex> known) const {
-  CallContext context(options, kIndexTimeout);
+    std::shared_ptr<const FetchedIndex> known, absl::Duration wait) const {
+  CallContext context(options, kIndexTimeout + wait);
   v1::GetIndexRequest request;
   request.set_namespace_(name);
   if (known) request.set_known_etag(known->etag);
+  if (wait > absl::ZeroDuration()) *request.mutable_wait() = ToProto(wait);
   v1::GetIndexResponse response;
   const Status status = co_await AwaitCall([&](auto done) {
     connection_->stub->async()->GetIndex(context.get(), &request, &response, std::move(done));
@@ -52,7 +55,7 @@ Task<StatusOr<std::shared_ptr<const FetchedIndex>>> RegistryClient::GetIndex(
   if (known && !response.has_index()) co_return known;
 
   CO_ASSIGN_OR_RETURN(VerifiedIndex index,
-                      VerifiedIndex::Verify(response.index(), trusted_, tenant));
+                      VerifiedIndex::Verify(response.index(), trust_.registry, tenant));
   if (index.statement().namespace_() != name) {
     co_return PermissionDenied("the index is refused: it is another namespace's");
   }
@@ -88,12 +91,40 @@ Task<StatusOr<VerifiedSkill>> RegistryClient::Fetch(const CallOptions& options,
   if (!bundle.ok())
     co_return PermissionDenied("its files are refused: {}", MessageOf(bundle.status()));
   CO_ASSIGN_OR_RETURN(VerifiedRelease release,
-                      VerifiedRelease::Verify(std::move(envelope), trusted_));
+                      VerifiedRelease::Verify(std::move(envelope), trust_));
   if (release.statement().name() != name || release.statement().version() != version) {
     co_return PermissionDenied("the release is refused: it is that of {}",
                                VersionName(release.statement()));
   }
   co_return VerifiedSkill::Verify(*std::move(bundle), std::move(release), index);
+}
+
+Task<StatusOr<v1::PublishSkillResponse>> RegistryClient::Publish(const CallOptions& options,
+                                                                 v1::PublishHeader header,
+                                                                 const SkillBundle& bundle) const {
+  header.set_digest(bundle.digest().text());
+  std::vector<v1::PublishSkillRequest> requests(1);
+  *requests[0].mutable_header() = std::move(header);
+  for (const v1::FileEntry& file : bundle.manifest().files()) {
+    SendSkillFile(file, bundle.blobs().at(file.digest()), [&](v1::SkillFileChunk chunk) {
+      *requests.emplace_back().mutable_chunk() = std::move(chunk);
+      return true;
+    });
+  }
+
+  CallContext context(options, kPublishTimeout);
+  v1::PublishSkillResponse response;
+  ClientWriteStream<v1::PublishSkillRequest> stream;
+  connection_->stub->async()->PublishSkill(context.get(), &response, &stream);
+  stream.Start();
+  bool open = true;
+  for (const v1::PublishSkillRequest& request : requests)
+    open = open && co_await stream.Write(request);
+  if (open) stream.StartWritesDone();
+  const Status finished = co_await stream.Finish();
+  CO_RETURN_IF_ERROR(absl::IsUnavailable(finished) ? Annotate(finished, connection_->description)
+                                                   : finished);
+  co_return response;
 }
 
 }  // namespace deft

@@ -10,6 +10,7 @@
 #include "common/rpc/call_options.h"
 #include "common/skill/verified_skill.h"
 #include "deft/v1/config.pb.h"
+#include "deft/v1/registry.pb.h"
 
 namespace deft {
 
@@ -28,22 +29,28 @@ class RegistryClient {
   ~RegistryClient();
 
   // The index of the namespace that `tenant` knows as `name`. That is `known` itself, which may be
-  // null, if nothing has changed since. It may have expired, or be older than `known`.
+  // null, if nothing has changed since. It may have expired, or be older than `known`. With
+  // `wait`, the registry holds the answer that long for a change.
   Task<StatusOr<std::shared_ptr<const FetchedIndex>>> GetIndex(
       const CallOptions& options, const std::string& tenant, const std::string& name,
-      std::shared_ptr<const FetchedIndex> known) const;
+      std::shared_ptr<const FetchedIndex> known, absl::Duration wait = {}) const;
 
   // One of the versions that `index` lists.
   Task<StatusOr<VerifiedSkill>> Fetch(const CallOptions& options, const VerifiedIndex& index,
                                       const std::string& name, const std::string& version) const;
 
+  // What comes back is the registry's word.
+  Task<StatusOr<v1::PublishSkillResponse>> Publish(const CallOptions& options,
+                                                   v1::PublishHeader header,
+                                                   const SkillBundle& bundle) const;
+
  private:
   struct Connection;
 
-  RegistryClient(std::unique_ptr<Connection> connection, KeySet trusted);
+  RegistryClient(std::unique_ptr<Connection> connection, Trust trust);
 
   std::unique_ptr<Connection> connection_;
-  KeySet trusted_;
+  Trust trust_;
 };
 
 }  // namespace deft

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/attest/receipt.h"
+#include "common/attest/trust.h"
 #include "common/base/proto.h"
 #include "common/files/chunks.h"
 #include "common/rpc/channel.h"
@@ -117,7 +118,7 @@ SandboxClient::~SandboxClient() = default;
 StatusOr<std::unique_ptr<SandboxClient>> SandboxClient::Create(const v1::Endpoint& endpoint,
                                                                const v1::TrustConfig& trust) {
   ASSIGN_OR_RETURN(const auto channel, Annotate(OpenChannel(endpoint), "the sandbox"));
-  ASSIGN_OR_RETURN(KeySet trusted, LoadKeySet(trust.sandbox_key_files()));
+  ASSIGN_OR_RETURN(KeySet trusted, LoadTrustedKeys(trust, trust.sandbox_key_files()));
   if (trusted.empty()) {
     return InvalidArgument("trust.sandbox_key_files is empty, so no receipt could be verified");
   }

@@ -3,6 +3,7 @@
 #include <string>
 
 #include <google/protobuf/descriptor.h>
+#include <google/protobuf/generated_enum_reflection.h>
 #include <google/protobuf/message.h>
 
 #include "common/base/host_file.h"
@@ -18,5 +19,13 @@ Status LoadConfigFile(const fs::path& path, google::protobuf::Message& config);
 
 // How a file writes an enum's value: "openai" for PROVIDER_OPENAI.
 std::string ConfigName(const google::protobuf::EnumValueDescriptor& value);
+
+// "unknown" for a value that only a later Deft has.
+template <typename Enum>
+  requires google::protobuf::is_proto_enum<Enum>::value
+std::string ConfigName(Enum value) {
+  const auto* known = google::protobuf::GetEnumDescriptor<Enum>()->FindValueByNumber(value);
+  return known != nullptr ? ConfigName(*known) : "unknown";
+}
 
 }  // namespace deft

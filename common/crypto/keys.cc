@@ -18,6 +18,8 @@ using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
 using DigestContext = std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)>;
 using PemReader = EVP_PKEY* (*)(BIO*, EVP_PKEY**, pem_password_cb*, void*);
 
+constexpr size_t kMaxPemBytes = 64 * kKiB;
+
 const unsigned char* Bytes(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
@@ -32,9 +34,8 @@ std::string Capture(Write write) {
   return {data, size};
 }
 
-StatusOr<std::shared_ptr<EVP_PKEY>> LoadP256(const fs::path& path, PemReader read,
-                                             std::string_view kind) {
-  ASSIGN_OR_RETURN(const std::string pem, ReadHostFile(path, 64 * kKiB));
+StatusOr<std::shared_ptr<EVP_PKEY>> ReadP256(std::string_view pem, std::string_view name,
+                                             PemReader read, std::string_view kind) {
   const Bio bio(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
   pem_password_cb* const no_password = [](char*, int, int, void*) { return -1; };
   std::shared_ptr<EVP_PKEY> key(read(bio.get(), nullptr, no_password, nullptr), EVP_PKEY_free);
@@ -42,7 +43,7 @@ StatusOr<std::shared_ptr<EVP_PKEY>> LoadP256(const fs::path& path, PemReader rea
   if (key) EVP_PKEY_get_group_name(key.get(), curve.data(), curve.size(), nullptr);
   ERR_clear_error();
   if (std::string_view(curve.data()) != SN_X9_62_prime256v1) {
-    return InvalidArgument("{} is not an unencrypted P-256 {} key in PEM", path.string(), kind);
+    return InvalidArgument("{} is not an unencrypted P-256 {} key in PEM", name, kind);
   }
   return key;
 }
@@ -54,7 +55,13 @@ PublicKey::PublicKey(std::shared_ptr<evp_pkey_st> key)
       id_(Digest::Of(Capture([&](BIO* out) { return i2d_PUBKEY_bio(out, key_.get()); })).hex()) {}
 
 StatusOr<PublicKey> PublicKey::Load(const fs::path& path) {
-  ASSIGN_OR_RETURN(auto key, LoadP256(path, PEM_read_bio_PUBKEY, "public"));
+  ASSIGN_OR_RETURN(const std::string pem, ReadHostFile(path, kMaxPemBytes));
+  ASSIGN_OR_RETURN(auto key, ReadP256(pem, path.native(), PEM_read_bio_PUBKEY, "public"));
+  return PublicKey(std::move(key));
+}
+
+StatusOr<PublicKey> PublicKey::Parse(std::string_view pem) {
+  ASSIGN_OR_RETURN(auto key, ReadP256(pem, "the key", PEM_read_bio_PUBKEY, "public"));
   return PublicKey(std::move(key));
 }
 
@@ -87,7 +94,8 @@ SigningKey SigningKey::Generate() {
 }
 
 StatusOr<SigningKey> SigningKey::Load(const fs::path& path) {
-  ASSIGN_OR_RETURN(auto key, LoadP256(path, PEM_read_bio_PrivateKey, "private"));
+  ASSIGN_OR_RETURN(const std::string pem, ReadHostFile(path, kMaxPemBytes));
+  ASSIGN_OR_RETURN(auto key, ReadP256(pem, path.native(), PEM_read_bio_PrivateKey, "private"));
   return SigningKey(std::move(key));
 }
 

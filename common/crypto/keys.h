@@ -20,6 +20,7 @@ class PublicKey {
  public:
   // INVALID_ARGUMENT: the file is not a P-256 public key in PEM.
   static StatusOr<PublicKey> Load(const fs::path& path);
+  static StatusOr<PublicKey> Parse(std::string_view pem);
 
   // The hex SHA-256 of its DER SubjectPublicKeyInfo.
   const std::string& id() const { return id_; }

@@ -47,8 +47,8 @@ inline Task<Status> AwaitCall(std::function<void(std::function<void(grpc::Status
   co_return result;
 }
 
-// A streaming call, with one operation in progress at a time. `Reactor` is a
-// grpc::ClientReadReactor or a grpc::ClientBidiReactor. Bind it to a call with the stub, then Start
+// A streaming call, with one operation in progress at a time. `Reactor` is one of gRPC's
+// client reactors. Bind it to a call with the stub, then Start
 // it. Once started it must be Finished before it is destroyed.
 template <typename Reactor>
 class ClientStream : public Reactor, protected Completion {
@@ -58,13 +58,6 @@ class ClientStream : public Reactor, protected Completion {
     this->StartCall();
   }
 
-  // False once the stream has ended. Finish says why.
-  template <typename Response>
-  Task<bool> Read(Response& response) {
-    this->StartRead(&response);
-    return Await();
-  }
-
   Task<Status> Finish() {
     this->RemoveHold();
     co_await Await();
@@ -72,8 +65,6 @@ class ClientStream : public Reactor, protected Completion {
   }
 
  private:
-  void OnReadDone(bool ok) override { Complete(ok); }
-
   void OnDone(const grpc::Status& status) override {
     status_ = FromGrpc(status);
     Complete(true);
@@ -82,13 +73,22 @@ class ClientStream : public Reactor, protected Completion {
   Status status_;
 };
 
-template <typename Response>
-using ClientReadStream = ClientStream<grpc::ClientReadReactor<Response>>;
-
-template <typename Request, typename Response>
-class ClientBidiStream final : public ClientStream<grpc::ClientBidiReactor<Request, Response>> {
+// Each operation returns false once the stream has ended. Finish says why.
+template <typename Base, typename Response>
+class Reads : public Base {
  public:
-  // False once the stream has ended. Finish says why.
+  Task<bool> Read(Response& response) {
+    this->StartRead(&response);
+    return this->Await();
+  }
+
+ private:
+  void OnReadDone(bool ok) override { this->Complete(ok); }
+};
+
+template <typename Base, typename Request>
+class Writes : public Base {
+ public:
   Task<bool> Write(const Request& request) {
     this->StartWrite(&request);
     return this->Await();
@@ -97,5 +97,15 @@ class ClientBidiStream final : public ClientStream<grpc::ClientBidiReactor<Reque
  private:
   void OnWriteDone(bool ok) override { this->Complete(ok); }
 };
+
+template <typename Response>
+using ClientReadStream = Reads<ClientStream<grpc::ClientReadReactor<Response>>, Response>;
+
+template <typename Request>
+using ClientWriteStream = Writes<ClientStream<grpc::ClientWriteReactor<Request>>, Request>;
+
+template <typename Request, typename Response>
+using ClientBidiStream =
+    Writes<Reads<ClientStream<grpc::ClientBidiReactor<Request, Response>>, Response>, Request>;
 
 }  // namespace deft

@@ -34,7 +34,11 @@ struct PageRequest {
   std::string Cut(std::vector<Item>& items, PositionOf position_of) const {
     if (items.size() <= size) return "";
     items.resize(size);
-    return absl::WebSafeBase64Escape(std::invoke(position_of, items.back()));
+    return TokenFor(std::invoke(position_of, items.back()));
+  }
+
+  static std::string TokenFor(const std::string& position) {
+    return absl::WebSafeBase64Escape(position);
   }
 
   size_t size = 0;

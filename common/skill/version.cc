@@ -1,6 +1,7 @@
 #include "common/skill/version.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <re2/re2.h>
 
@@ -71,11 +72,15 @@ std::weak_ordering Version::operator<=>(const Version& other) const {
                                                 theirs.end(), CompareIdentifiers);
 }
 
+bool IsTag(std::string_view text) {
+  static const RE2 kTag("[a-z][a-z0-9-]{0,62}");
+  return RE2::FullMatch(text, kTag) && !Version::Parse(text).ok();
+}
+
 StatusOr<VersionSelector> VersionSelector::Parse(std::string_view text) {
-  static const RE2 kTag("[a-z][a-z0-9-]*");
   VersionSelector selector;
   selector.text_ = text.empty() ? kLatestTag : text;
-  selector.is_tag_ = RE2::FullMatch(selector.text_, kTag) && !Version::Parse(text).ok();
+  selector.is_tag_ = IsTag(selector.text_);
   if (selector.is_tag_) return selector;
   for (const std::string_view comparator : Split(text, ' ')) {
     if (!selector.AddComparator(comparator).ok()) {
@@ -129,16 +134,28 @@ bool VersionSelector::InRange(const Version& version) const {
          (version.prerelease.empty() || std::ranges::any_of(bounds_, names_prerelease));
 }
 
-StatusOr<v1::IndexedVersion> VersionSelector::Select(const v1::IndexedSkill& skill) const {
+std::vector<const v1::IndexedVersion*> VersionSelector::Candidates(
+    const v1::IndexedSkill& skill) const {
   const auto tagged = skill.tags().find(text_);
-  std::vector<std::string> passed_over;
+  std::vector<const v1::IndexedVersion*> candidates;
   for (int highest = skill.versions_size() - 1; highest >= 0; --highest) {
     const v1::IndexedVersion& listed = skill.versions(highest);
     const StatusOr<Version> version = Version::Parse(listed.version());
-    const bool matches = is_tag_
-                             ? tagged != skill.tags().end() && tagged->second == listed.version()
-                             : version.ok() && InRange(*version);
-    if (matches && !listed.revoked()) return listed;
+    const bool is_tagged = tagged != skill.tags().end() && tagged->second == listed.version();
+    const bool follows_latest =
+        text_ == kLatestTag && !candidates.empty() && version.ok() && version->prerelease.empty();
+    if (is_tag_ ? is_tagged || follows_latest : version.ok() && InRange(*version))
+      candidates.push_back(&listed);
+  }
+  return candidates;
+}
+
+StatusOr<v1::IndexedVersion> VersionSelector::Select(const v1::IndexedSkill& skill) const {
+  for (const v1::IndexedVersion* candidate : Candidates(skill)) {
+    if (!candidate->revoked()) return *candidate;
+  }
+  std::vector<std::string> passed_over;
+  for (const v1::IndexedVersion& listed : std::views::reverse(skill.versions())) {
     passed_over.push_back(listed.version() + (listed.revoked() ? " (revoked)" : ""));
   }
   return NotFound("no version of {} matches {}; it has {}", skill.name(), Quote(text_),

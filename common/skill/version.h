@@ -15,6 +15,9 @@ namespace deft {
 
 inline constexpr const char* kLatestTag = "latest";
 
+// Whether a selector would read `text` as a tag.
+bool IsTag(std::string_view text);
+
 // Compared by precedence, in which build metadata plays no part.
 struct Version {
   // Also takes the short forms that people write: "1.0" and "v1" are 1.0.0.
@@ -44,6 +47,13 @@ class VersionSelector {
   // NOT_FOUND: nothing matches. The message lists what there is.
   StatusOr<v1::IndexedVersion> Select(const v1::IndexedSkill& skill) const;
 
+  // The versions that would do, revoked or not, the best first. For "latest", the tagged version is
+  // followed by the ordinary ones below it.
+  std::vector<const v1::IndexedVersion*> Candidates(const v1::IndexedSkill& skill) const;
+
+  bool is_tag() const { return is_tag_; }
+  bool InRange(const Version& version) const;
+
  private:
   struct Bound {
     bool (*holds)(std::partial_ordering candidate_to_limit);
@@ -51,7 +61,6 @@ class VersionSelector {
   };
 
   Status AddComparator(std::string_view comparator);
-  bool InRange(const Version& version) const;
 
   std::string text_;
   bool is_tag_ = false;

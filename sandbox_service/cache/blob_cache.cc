@@ -9,7 +9,9 @@ namespace deft::sandbox {
 StatusOr<BlobCache> BlobCache::Open(const fs::path& root, const Caller& caller) {
   // Tenants and users are any text, so their digests stand for them in a file name.
   fs::path folder = root / fmt::format("{}-{}", Digest::Of(caller.tenant).hex(),
-                                       caller.via_agent ? "agent" : Digest::Of(caller.user).hex());
+                                       caller.via_agent      ? "agent"
+                                       : caller.via_registry ? "registry"
+                                                             : Digest::Of(caller.user).hex());
   RETURN_IF_ERROR(MakeHostFolder(folder));
   return BlobCache(std::move(folder));
 }

@@ -13,14 +13,14 @@
 namespace deft::sandbox {
 
 StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Prepare(const v1::Command& command,
-                                                                 const std::string& tenant,
+                                                                 const Caller& caller,
                                                                  BlobTransfer& blobs) {
-  ASSIGN_OR_RETURN(const Indexes indexes, CurrentIndexes(command, tenant, blobs));
+  ASSIGN_OR_RETURN(const Indexes indexes, CurrentIndexes(command, caller, blobs));
 
   const std::string set_key = blobs.cache().partition() + command.skill_set_digest();
   std::shared_ptr<const SkillMount> mount = mounts_.Find(set_key).value_or(nullptr);
   if (mount == nullptr) {
-    ASSIGN_OR_RETURN(mount, Build(command.skill_set_digest(), indexes, blobs));
+    ASSIGN_OR_RETURN(mount, Build(command.skill_set_digest(), caller, indexes, blobs));
     mounts_.Put(set_key, mount);
   }
 
@@ -34,7 +34,7 @@ StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Prepare(const v1::Comma
 }
 
 StatusOr<SkillMounts::Indexes> SkillMounts::CurrentIndexes(const v1::Command& command,
-                                                           const std::string& tenant,
+                                                           const Caller& caller,
                                                            BlobTransfer& blobs) {
   Indexes indexes;
   for (const std::string& digest : command.index_digests()) {
@@ -44,11 +44,13 @@ StatusOr<SkillMounts::Indexes> SkillMounts::CurrentIndexes(const v1::Command& co
       ASSIGN_OR_RETURN(const std::string blob, blobs.ReadDocument(digest));
       v1::Envelope envelope;
       if (!envelope.ParseFromString(blob)) return InvalidArgument("{} is not an Envelope", digest);
-      ASSIGN_OR_RETURN(VerifiedIndex verified, VerifiedIndex::Verify(envelope, trusted_, tenant));
+      ASSIGN_OR_RETURN(VerifiedIndex verified,
+                       VerifiedIndex::Verify(envelope, trust_.registry, caller.tenant));
       index = std::make_shared<const VerifiedIndex>(std::move(verified));
       indexes_.Put(key, index);
     }
     RETURN_IF_ERROR(CheckCurrent(*index));
+    RETURN_IF_ERROR(index->CheckReader(caller));
     indexes[index->statement().namespace_()] = index;
   }
   return indexes;
@@ -62,16 +64,17 @@ Status SkillMounts::CheckCurrent(const VerifiedIndex& index) {
   return OkStatus();
 }
 
-StatusOr<v1::ReceiptSkill> SkillMounts::Admit(const v1::MountedSkill& skill) const {
+StatusOr<v1::ReceiptSkill> SkillMounts::Admit(const v1::MountedSkill& skill,
+                                              const Caller& caller) const {
   RETURN_IF_ERROR(CheckFileName(skill.name()));
   v1::ReceiptSkill admitted;
   admitted.set_name(skill.name());
   admitted.set_digest(skill.digest());
   if (!skill.has_release()) {
-    if (allow_unsigned_) return admitted;
+    if (allow_unsigned_ || caller.via_registry) return admitted;
     return PermissionDenied("it is unsigned, and sandbox.allow_unsigned is not set");
   }
-  ASSIGN_OR_RETURN(const auto release, VerifiedRelease::Verify(skill.release(), trusted_));
+  ASSIGN_OR_RETURN(const auto release, VerifiedRelease::Verify(skill.release(), trust_));
   if (release.statement().name() != skill.name() ||
       release.statement().digest() != skill.digest()) {
     return PermissionDenied("the release is refused: it is that of {} with the digest {}",
@@ -82,6 +85,7 @@ StatusOr<v1::ReceiptSkill> SkillMounts::Admit(const v1::MountedSkill& skill) con
 }
 
 StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Build(const std::string& set_digest,
+                                                               const Caller& caller,
                                                                const Indexes& indexes,
                                                                BlobTransfer& blobs) {
   ASSIGN_OR_RETURN(const std::string blob, blobs.ReadDocument(set_digest));
@@ -94,7 +98,7 @@ StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Build(const std::string
   std::set<std::string> names;
   for (const v1::MountedSkill& skill : set.skills()) {
     ASSIGN_OR_RETURN(skills.emplace_back(),
-                     Annotate(Admit(skill), "the skill " + Quote(skill.name())));
+                     Annotate(Admit(skill, caller), "the skill " + Quote(skill.name())));
     if (!names.insert(skill.name()).second) {
       return InvalidArgument("the set has two skills named {}", Quote(skill.name()));
     }

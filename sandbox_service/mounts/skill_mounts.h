@@ -26,31 +26,31 @@ struct SkillMount {
 // Decides which skills a command may have, taking nobody's word for any. Thread-safe.
 class SkillMounts {
  public:
-  SkillMounts(fs::path root, KeySet trusted, bool allow_unsigned)
-      : root_(std::move(root)), trusted_(std::move(trusted)), allow_unsigned_(allow_unsigned) {}
+  SkillMounts(fs::path root, Trust trust, bool allow_unsigned)
+      : root_(std::move(root)), trust_(std::move(trust)), allow_unsigned_(allow_unsigned) {}
 
   // The mount for the command's skill set. Every signed skill in it has a release by a trusted key,
-  // is listed by a current index that `tenant` may read, and consists of the released bytes. Once a
+  // is listed by a current index that `caller` may read, and consists of the released bytes. Once a
   // set and its indexes have been seen, this costs the same for any number of skills.
   //
   // Fails as SandboxService.Execute describes.
   StatusOr<std::shared_ptr<const SkillMount>> Prepare(const v1::Command& command,
-                                                      const std::string& tenant,
-                                                      BlobTransfer& blobs);
+                                                      const Caller& caller, BlobTransfer& blobs);
 
  private:
   using Indexes = std::map<std::string, std::shared_ptr<const VerifiedIndex>>;  // By namespace.
 
-  StatusOr<Indexes> CurrentIndexes(const v1::Command& command, const std::string& tenant,
+  StatusOr<Indexes> CurrentIndexes(const v1::Command& command, const Caller& caller,
                                    BlobTransfer& blobs);
   Status CheckCurrent(const VerifiedIndex& index);
-  StatusOr<v1::ReceiptSkill> Admit(const v1::MountedSkill& skill) const;
+  StatusOr<v1::ReceiptSkill> Admit(const v1::MountedSkill& skill, const Caller& caller) const;
   StatusOr<std::shared_ptr<const SkillMount>> Build(const std::string& set_digest,
-                                                    const Indexes& indexes, BlobTransfer& blobs);
+                                                    const Caller& caller, const Indexes& indexes,
+                                                    BlobTransfer& blobs);
   static Status CheckListed(const std::vector<v1::ReceiptSkill>& skills, const Indexes& indexes);
 
   const fs::path root_;
-  const KeySet trusted_;
+  const Trust trust_;
   const bool allow_unsigned_;
 
   // Each key begins with a BlobCache's partition.

@@ -24,7 +24,7 @@ need_packages() {
 # Puts the test and lint tools on PATH. They are installed once for each set of versions, in the
 # user's cache, where every checkout shares them.
 need_tools() {
-  need_packages ca-certificates git python3-venv
+  need_packages ca-certificates git python3-venv rocksdb-tools
   local versions tools
   versions=$(cat scripts/support/{requirements.txt,install_programs.py} | sha256sum | cut -c1-12)
   tools=${XDG_CACHE_HOME:-$HOME/.cache}/deft/tools-$versions

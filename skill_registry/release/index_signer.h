@@ -1,23 +1,22 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
 
 #include <absl/time/time.h>
 
+#include "common/attest/index.h"
 #include "common/base/lru_cache.h"
-#include "common/base/status.h"
-#include "common/crypto/keys.h"
-#include "skill_registry/store/skill_store.h"
+#include "common/base/mutex.h"
+#include "skill_registry/store/namespace.h"
 
 namespace deft::registry {
 
 struct SignedIndex {
   v1::Envelope envelope;
   std::string etag;
-  uint64_t sequence = 0;
+  IndexPosition position;
   absl::Time renew_time;
 };
 
@@ -25,17 +24,20 @@ struct SignedIndex {
 // same in a namespace of any size. Thread-safe.
 class IndexSigner {
  public:
-  IndexSigner(const SkillStore& store, SigningKey key, absl::Duration lifetime)
-      : store_(store), key_(std::move(key)), lifetime_(lifetime) {}
+  IndexSigner(SigningKey key, absl::Duration lifetime)
+      : key_(std::move(key)), lifetime_(lifetime) {}
 
-  // Holds every change committed before the call, and has at least half of its lifetime left.
-  StatusOr<std::shared_ptr<const SignedIndex>> Current(const NamespaceId& id, absl::Time now);
+  // Holds every change that `space` does, and has at least half of its lifetime left.
+  StatusOr<std::shared_ptr<const SignedIndex>> Current(const NamespaceReader& space,
+                                                       const v1::NamespacePolicy& policy,
+                                                       absl::Time now);
 
  private:
-  const SkillStore& store_;
   const SigningKey key_;
   const absl::Duration lifetime_;
   LruCache<std::shared_ptr<const SignedIndex>> signed_{1024};
+  Mutex
+      signing_;  // A change wakes all of its watchers at once, and one signature will do for them.
 };
 
 }  // namespace deft::registry

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "skill_registry/store/namespace.h"
+
 namespace deft::registry {
 namespace {
 
@@ -32,11 +34,11 @@ std::optional<Version> DeclaredVersion(const v1::Frontmatter& frontmatter,
   return std::nullopt;
 }
 
-StatusOr<ChosenVersion> ChooseVersion(const v1::Skill& skill, const Digest& digest,
+StatusOr<ChosenVersion> ChooseVersion(const v1::Skill& skill, const std::string& digest,
                                       const std::optional<Version>& requested,
                                       const std::optional<Version>& declared) {
   const auto& versions = skill.versions();
-  const auto same_bytes = [&](const v1::IndexedVersion& v) { return v.digest() == digest.text(); };
+  const auto same_bytes = [&](const v1::IndexedVersion& v) { return v.digest() == digest; };
   if (!requested) {
     const auto published = std::find_if(versions.rbegin(), versions.rend(), same_bytes);
     if (published != versions.rend()) return ChosenVersion{published->version(), false};
@@ -64,6 +66,8 @@ void AddVersion(v1::Skill& skill, const v1::SkillVersion& added) {
   v1::IndexedVersion& listed = *versions.Add();
   listed.set_version(added.version());
   listed.set_digest(added.digest());
+  if (added.gate().needs().has_works_with())
+    *listed.mutable_works_with() = added.gate().needs().works_with();
   int place = versions.size() - 1;
   for (; place > 0 && Stored(versions[place - 1].version()) > version; --place) {
     versions.SwapElements(place - 1, place);
@@ -73,9 +77,11 @@ void AddVersion(v1::Skill& skill, const v1::SkillVersion& added) {
   const bool becomes_latest =
       version.prerelease.empty() && (!has_latest || version > Stored(skill.tags().at(kLatestTag)));
   if (becomes_latest) (*skill.mutable_tags())[kLatestTag] = added.version();
-  if (becomes_latest || (!has_latest && place == versions.size() - 1)) {
-    skill.set_description(added.frontmatter().description());
-  }
+}
+
+void MoveLatestOffRevoked(v1::Skill& skill) {
+  const auto left = VersionSelector::Parse(kLatestTag)->Select(ToIndexed(skill));
+  if (left.ok()) (*skill.mutable_tags())[kLatestTag] = left->version();
 }
 
 }  // namespace deft::registry

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "common/base/status.h"
-#include "common/crypto/digest.h"
 #include "common/skill/diagnostic.h"
 #include "common/skill/version.h"
 #include "deft/v1/registry.pb.h"
@@ -25,11 +24,14 @@ struct ChosenVersion {
 // else the one that the skill `declared`; or else the patch after the highest.
 //
 // ALREADY_EXISTS: that version holds other bytes.
-StatusOr<ChosenVersion> ChooseVersion(const v1::Skill& skill, const Digest& digest,
+StatusOr<ChosenVersion> ChooseVersion(const v1::Skill& skill, const std::string& digest,
                                       const std::optional<Version>& requested,
                                       const std::optional<Version>& declared);
 
 // Lists `added` in its place, and moves "latest" to it if it is a higher, ordinary version.
 void AddVersion(v1::Skill& skill, const v1::SkillVersion& added);
+
+// If "latest" names a revoked version, moves it to the highest ordinary one below that is left.
+void MoveLatestOffRevoked(v1::Skill& skill);
 
 }  // namespace deft::registry

@@ -6,7 +6,7 @@
 
 namespace deft::registry {
 
-grpc::Status RegistryService::PublishSkill(grpc::ServerContext* context,
+grpc::Status RegistryService::PublishSkill(Context* context,
                                            grpc::ServerReader<v1::PublishSkillRequest>* reader,
                                            v1::PublishSkillResponse* response) {
   return HandleCall(*context, tokens_, [&](const Caller& caller) -> Status {
@@ -14,54 +14,191 @@ grpc::Status RegistryService::PublishSkill(grpc::ServerContext* context,
     if (!reader->Read(&request) || !request.has_header()) {
       return InvalidArgument("the first message must be a header");
     }
-    ASSIGN_OR_RETURN(const PublishTicket ticket, PublishTicket::Issue(caller, request.header()));
+    ASSIGN_OR_RETURN(const PublishTicket ticket,
+                     registry_.submissions.Admit(caller, request.header()));
     BundleReceiver receiver;
     while (reader->Read(&request)) {
       if (!request.has_chunk()) return InvalidArgument("only chunks may follow the header");
       RETURN_IF_ERROR(receiver.Add(request.chunk()));
     }
     ASSIGN_OR_RETURN(const SkillBundle bundle, std::move(receiver).Finish());
-    return MoveInto(*response, registry_.Publish(ticket, bundle));
+    return MoveInto(*response, registry_.submissions.Publish(ticket, bundle));
   });
 }
 
-grpc::Status RegistryService::GetSkill(grpc::ServerContext* context,
-                                       const v1::GetSkillRequest* request,
-                                       v1::GetSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
-    return MoveInto(*response->mutable_skill(), registry_.Get(caller, *request));
-  });
-}
-
-grpc::Status RegistryService::ListSkills(grpc::ServerContext* context,
-                                         const v1::ListSkillsRequest* request,
-                                         v1::ListSkillsResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
-    return MoveInto(*response, registry_.List(caller, *request));
-  });
-}
-
-grpc::Status RegistryService::ResolveSkill(grpc::ServerContext* context,
-                                           const v1::ResolveSkillRequest* request,
-                                           v1::ResolveSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
-    return MoveInto(*response->mutable_skill_version(), registry_.Resolve(caller, *request));
-  });
-}
-
-grpc::Status RegistryService::FetchSkill(grpc::ServerContext* context,
-                                         const v1::FetchSkillRequest* request,
+grpc::Status RegistryService::FetchSkill(Context* context, const v1::FetchSkillRequest* request,
                                          grpc::ServerWriter<v1::FetchSkillResponse>* writer) {
   return HandleCall(*context, tokens_, [&](const Caller& caller) {
-    return registry_.Fetch(caller, *request, [&](const auto& part) { return writer->Write(part); });
+    return registry_.catalog.Fetch(caller, *request,
+                                   [&](const auto& part) { return writer->Write(part); });
   });
 }
 
-grpc::Status RegistryService::GetIndex(grpc::ServerContext* context,
-                                       const v1::GetIndexRequest* request,
+grpc::Status RegistryService::Backup(Context* context, const v1::BackupRequest* /*request*/,
+                                     grpc::ServerWriter<v1::BackupResponse>* writer) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return registry_.maintenance.Backup(caller, [&](std::string part) {
+      v1::BackupResponse response;
+      response.set_part(std::move(part));
+      return writer->Write(response);
+    });
+  });
+}
+
+grpc::Status RegistryService::Restore(Context* context,
+                                      grpc::ServerReader<v1::RestoreRequest>* reader,
+                                      v1::RestoreResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    v1::RestoreRequest request;
+    bool has_unused = reader->Read(&request);
+    const auto receive = [&]() -> std::optional<std::string> {
+      if (!std::exchange(has_unused, false) && !reader->Read(&request)) return std::nullopt;
+      return std::move(*request.mutable_part());
+    };
+    return MoveInto(*response, registry_.maintenance.Restore(caller, request.replace(), receive));
+  });
+}
+
+grpc::Status RegistryService::ListSubmissions(Context* context,
+                                              const v1::ListSubmissionsRequest* request,
+                                              v1::ListSubmissionsResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.catalog.ListSubmissions(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::ApproveSkill(Context* context, const v1::ApproveSkillRequest* request,
+                                           v1::ApproveSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill_version(),
+                    registry_.submissions.Approve(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::RejectSkill(Context* context, const v1::RejectSkillRequest* request,
+                                          v1::RejectSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill_version(),
+                    registry_.submissions.Reject(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::WaiveFindings(Context* context,
+                                            const v1::WaiveFindingsRequest* request,
+                                            v1::WaiveFindingsResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill_version(),
+                    registry_.submissions.Waive(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::SignSkill(Context* context, const v1::SignSkillRequest* request,
+                                        v1::SignSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill_version(),
+                    registry_.submissions.Sign(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::TagSkill(Context* context, const v1::TagSkillRequest* request,
+                                       v1::TagSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill(), registry_.releases.Tag(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::DeprecateSkill(Context* context,
+                                             const v1::DeprecateSkillRequest* request,
+                                             v1::DeprecateSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill(), registry_.releases.Deprecate(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::RevokeSkill(Context* context, const v1::RevokeSkillRequest* request,
+                                          v1::RevokeSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill(), registry_.releases.Revoke(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::RevokeKey(Context* context, const v1::RevokeKeyRequest* request,
+                                        v1::RevokeKeyResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.releases.RevokeKey(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::GetSkill(Context* context, const v1::GetSkillRequest* request,
+                                       v1::GetSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill(), registry_.catalog.Get(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::ListSkills(Context* context, const v1::ListSkillsRequest* request,
+                                         v1::ListSkillsResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.catalog.List(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::ResolveSkill(Context* context, const v1::ResolveSkillRequest* request,
+                                           v1::ResolveSkillResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill_version(),
+                    registry_.catalog.Resolve(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::GetSbom(Context* context, const v1::GetSbomRequest* request,
+                                      v1::GetSbomResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_sbom(), registry_.catalog.GetSbom(caller, request->id()));
+  });
+}
+
+grpc::Status RegistryService::GetIndex(Context* context, const v1::GetIndexRequest* request,
                                        v1::GetIndexResponse* response) {
   return HandleCall(*context, tokens_, [&](const Caller& caller) {
-    return MoveInto(*response, registry_.GetIndex(caller, *request));
+    return MoveInto(*response, registry_.catalog.GetIndex(caller, *request,
+                                                          [&] { return context->IsCancelled(); }));
+  });
+}
+
+grpc::Status RegistryService::GetPolicy(Context* context, const v1::GetPolicyRequest* request,
+                                        v1::GetPolicyResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.namespaces.GetPolicy(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::SetPolicy(Context* context, const v1::SetPolicyRequest* request,
+                                        v1::SetPolicyResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.namespaces.SetPolicy(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::ListAuditEntries(Context* context,
+                                               const v1::ListAuditEntriesRequest* request,
+                                               v1::ListAuditEntriesResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.catalog.ListAuditEntries(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::CheckStore(Context* context, const v1::CheckStoreRequest* /*request*/,
+                                         v1::CheckStoreResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.maintenance.Check(caller));
+  });
+}
+
+grpc::Status RegistryService::CollectBlobs(Context* context, const v1::CollectBlobsRequest* request,
+                                           v1::CollectBlobsResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.maintenance.Collect(caller, request->validate_only()));
   });
 }
 

@@ -2,32 +2,81 @@
 
 #include "common/auth/token.h"
 #include "deft/v1/registry.grpc.pb.h"
-#include "skill_registry/registry.h"
+#include "skill_registry/admin/maintenance.h"
+#include "skill_registry/catalog.h"
+#include "skill_registry/releases.h"
+#include "skill_registry/submissions.h"
 
 namespace deft::registry {
 
-// Each call is a short piece of disk work, so it simply blocks one of gRPC's threads.
+// What the registry does, apart from gRPC.
+struct Registry {
+  const Namespaces& namespaces;
+  Catalog& catalog;
+  const Submissions& submissions;
+  const Releases& releases;
+  Maintenance& maintenance;
+};
+
+// Each call blocks one of gRPC's threads. Most are a short piece of disk work, and a thread is
+// little beside the rest: a jail, a backup, or an agent service's watch of a namespace.
 class RegistryService final : public v1::RegistryService::Service {
  public:
-  RegistryService(Registry& registry, const TokenVerifier& tokens)
+  RegistryService(Registry registry, const TokenVerifier& tokens)
       : registry_(registry), tokens_(tokens) {}
 
-  grpc::Status PublishSkill(grpc::ServerContext* context,
-                            grpc::ServerReader<v1::PublishSkillRequest>* reader,
-                            v1::PublishSkillResponse* response) override;
-  grpc::Status GetSkill(grpc::ServerContext* context, const v1::GetSkillRequest* request,
-                        v1::GetSkillResponse* response) override;
-  grpc::Status ListSkills(grpc::ServerContext* context, const v1::ListSkillsRequest* request,
-                          v1::ListSkillsResponse* response) override;
-  grpc::Status ResolveSkill(grpc::ServerContext* context, const v1::ResolveSkillRequest* request,
-                            v1::ResolveSkillResponse* response) override;
-  grpc::Status FetchSkill(grpc::ServerContext* context, const v1::FetchSkillRequest* request,
-                          grpc::ServerWriter<v1::FetchSkillResponse>* writer) override;
-  grpc::Status GetIndex(grpc::ServerContext* context, const v1::GetIndexRequest* request,
-                        v1::GetIndexResponse* response) override;
-
  private:
-  Registry& registry_;
+  using Context = grpc::ServerContext;
+
+  grpc::Status PublishSkill(Context* context, grpc::ServerReader<v1::PublishSkillRequest>* reader,
+                            v1::PublishSkillResponse* response) override;
+  grpc::Status FetchSkill(Context* context, const v1::FetchSkillRequest* request,
+                          grpc::ServerWriter<v1::FetchSkillResponse>* writer) override;
+  grpc::Status Backup(Context* context, const v1::BackupRequest* request,
+                      grpc::ServerWriter<v1::BackupResponse>* writer) override;
+  grpc::Status Restore(Context* context, grpc::ServerReader<v1::RestoreRequest>* reader,
+                       v1::RestoreResponse* response) override;
+
+  grpc::Status ListSubmissions(Context* context, const v1::ListSubmissionsRequest* request,
+                               v1::ListSubmissionsResponse* response) override;
+  grpc::Status ApproveSkill(Context* context, const v1::ApproveSkillRequest* request,
+                            v1::ApproveSkillResponse* response) override;
+  grpc::Status RejectSkill(Context* context, const v1::RejectSkillRequest* request,
+                           v1::RejectSkillResponse* response) override;
+  grpc::Status WaiveFindings(Context* context, const v1::WaiveFindingsRequest* request,
+                             v1::WaiveFindingsResponse* response) override;
+  grpc::Status SignSkill(Context* context, const v1::SignSkillRequest* request,
+                         v1::SignSkillResponse* response) override;
+  grpc::Status TagSkill(Context* context, const v1::TagSkillRequest* request,
+                        v1::TagSkillResponse* response) override;
+  grpc::Status DeprecateSkill(Context* context, const v1::DeprecateSkillRequest* request,
+                              v1::DeprecateSkillResponse* response) override;
+  grpc::Status RevokeSkill(Context* context, const v1::RevokeSkillRequest* request,
+                           v1::RevokeSkillResponse* response) override;
+  grpc::Status RevokeKey(Context* context, const v1::RevokeKeyRequest* request,
+                         v1::RevokeKeyResponse* response) override;
+  grpc::Status GetSkill(Context* context, const v1::GetSkillRequest* request,
+                        v1::GetSkillResponse* response) override;
+  grpc::Status ListSkills(Context* context, const v1::ListSkillsRequest* request,
+                          v1::ListSkillsResponse* response) override;
+  grpc::Status ResolveSkill(Context* context, const v1::ResolveSkillRequest* request,
+                            v1::ResolveSkillResponse* response) override;
+  grpc::Status GetSbom(Context* context, const v1::GetSbomRequest* request,
+                       v1::GetSbomResponse* response) override;
+  grpc::Status GetIndex(Context* context, const v1::GetIndexRequest* request,
+                        v1::GetIndexResponse* response) override;
+  grpc::Status GetPolicy(Context* context, const v1::GetPolicyRequest* request,
+                         v1::GetPolicyResponse* response) override;
+  grpc::Status SetPolicy(Context* context, const v1::SetPolicyRequest* request,
+                         v1::SetPolicyResponse* response) override;
+  grpc::Status ListAuditEntries(Context* context, const v1::ListAuditEntriesRequest* request,
+                                v1::ListAuditEntriesResponse* response) override;
+  grpc::Status CheckStore(Context* context, const v1::CheckStoreRequest* request,
+                          v1::CheckStoreResponse* response) override;
+  grpc::Status CollectBlobs(Context* context, const v1::CollectBlobsRequest* request,
+                            v1::CollectBlobsResponse* response) override;
+
+  Registry registry_;
   const TokenVerifier& tokens_;
 };
 

@@ -1,64 +1,60 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <shared_mutex>
 
+#include <absl/time/time.h>
+
+#include "common/base/mutex.h"
 #include "common/base/status.h"
-#include "common/skill/bundle.h"
-#include "common/storage/database.h"
-#include "deft/v1/registry.pb.h"
+#include "skill_registry/store/namespace.h"
 
 namespace deft::registry {
 
-struct NamespaceId {
-  std::string tenant;  // Its owner.
-  std::string name;
-};
-
-v1::IndexedSkill ToIndexed(const v1::Skill& skill);
-
-// Immutable skill versions on disk. Thread-safe. Names and versions must hold no NUL.
+// The registry's data on disk. Thread-safe.
 class SkillStore {
  public:
   static StatusOr<std::unique_ptr<SkillStore>> Open(const fs::path& folder);
 
-  // Given a skill as it stands, which has no versions if it is new, updates it and returns the
-  // version to add. Returns nothing to leave the store as it is.
-  using Plan = std::function<StatusOr<std::optional<v1::SkillVersion>>(v1::Skill& skill)>;
+  // Each sees the store at one moment.
+  Status Read(const NamespaceId& id,
+              const std::function<Status(const NamespaceReader&)>& read) const;
+  Status ReadAll(const std::function<Status(const DatabaseReader&)>& read) const {
+    return database_->ReadSnapshot(read);
+  }
 
-  // Stores the planned version, its files, the updated skill and the namespace's next sequence
-  // number in one write, which is durable once OK is returned. Plans for one namespace run one at a
-  // time. A file that the tenant already has is not stored again.
-  Status Add(const NamespaceId& id, const std::string& name, const SkillBundle& bundle,
-             const Plan& plan);
+  // Each applies all that `change` writes, or nothing if it fails, and is durable once OK is
+  // returned. Changes to one namespace run one at a time, and ChangeAll runs alone.
+  Status Change(const NamespaceId& id, const Caller& actor,
+                const std::function<Status(NamespaceWriter&)>& change);
+  Status ChangeAll(const std::function<Status(Transaction&)>& change);
 
-  // NOT_FOUND: there is no such skill, or no such version.
-  StatusOr<v1::Skill> GetSkill(const NamespaceId& id, std::string_view name) const;
-  StatusOr<v1::SkillVersion> GetVersion(const NamespaceId& id, std::string_view name,
-                                        std::string_view version) const;
+  // For a blob, which nothing refers to until a later change does.
+  Status Stage(const std::string& key, std::string_view content) {
+    return database_->Stage(key, content);
+  }
 
-  // DATA_LOSS: the file, which a version lists, is not there.
-  StatusOr<std::string> ReadFile(const NamespaceId& id, const v1::FileEntry& file) const;
+  // Rises after each change to any index.
+  uint64_t index_changes();
 
-  // Up to `limit` skills that sort after the namespace and name given. An empty `id.name` stands
-  // for all of the tenant's namespaces.
-  StatusOr<std::vector<v1::Skill>> List(const NamespaceId& id, std::string_view after_namespace,
-                                        std::string_view after_name, size_t limit) const;
-
-  StatusOr<uint64_t> SequenceOf(const NamespaceId& id) const;
-
-  // The namespace at one moment, with no expiry set.
-  StatusOr<v1::Index> ReadIndex(const NamespaceId& id) const;
+  // Returns once that is no longer `seen`, or at `deadline`. False after StopWaits.
+  bool WaitForIndexChange(uint64_t seen, absl::Time deadline);
+  void StopWaits();
 
  private:
   explicit SkillStore(std::unique_ptr<Database> database) : database_(std::move(database)) {}
 
+  void NoteIndexChange();
+
   std::unique_ptr<Database> database_;
+  std::shared_mutex writers_;
+  Mutex mutex_;
+  std::condition_variable_any index_changed_;
+  uint64_t index_changes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace deft::registry

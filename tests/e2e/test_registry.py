@@ -90,7 +90,7 @@ def test_a_declared_version_that_is_not_one_is_reported(ada):
     ).skill_version
     assert (version.version, [note.code for note in version.diagnostics]) == (
         "0.0.1",
-        ["version-not-semver"],
+        ["version-not-semver", "vague-description"],
     )
 
 

@@ -24,6 +24,10 @@ def skill_files(name, description="Does one thing.", body="The body.", frontmatt
     return {"SKILL.md": text.encode(), **more}
 
 
+def version_id(name, version):
+    return {"namespace": "team", "name": name, "version": version}
+
+
 def write_skill(folder, files):
     for path, data in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -183,6 +187,27 @@ class User:
         return self.registry.PublishSkill(
             protos.registry.PublishSkillRequest(**part) for part in parts
         )
+
+    def registry_call(self, method, /, **fields):
+        """A stream comes back as a list."""
+        request = getattr(protos.registry, f"{method}Request")(**fields)
+        response = getattr(self.registry, method)(request)
+        return list(response) if isinstance(response, grpc.Call) else response
+
+    def set_policy(self, **policy):
+        return self.registry_call("SetPolicy", namespace="team", policy=policy)
+
+    def is_allowed(self, act):
+        try:
+            act(self)
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.PERMISSION_DENIED:
+                raise
+            return False
+        return True
+
+    def deft(self, *arguments, env=None, **options):
+        return self.stack.deft(*arguments, env={"DEFT_TOKEN": self.token} | (env or {}), **options)
 
     def index(self, namespace="team"):
         return self.registry.GetIndex(protos.registry.GetIndexRequest(namespace=namespace)).index

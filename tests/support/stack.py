@@ -1,5 +1,6 @@
 """Deft's real services, started from the built binaries on free loopback ports."""
 
+import contextlib
 import copy
 import os
 import signal
@@ -18,7 +19,14 @@ from tests.support.scripted_model import MODEL_NAME
 
 BIN = Path(os.environ.get("DEFT_BIN", ROOT / "build" / "bin"))
 SALES_SKILL = ROOT / "examples" / "skills" / "sales-summary"
-ALL_ROLES = ("publisher", "platform-admin", "executor", "memory-admin")
+ALL_ROLES = (
+    "publisher",
+    "approver",
+    "namespace-admin",
+    "platform-admin",
+    "executor",
+    "memory-admin",
+)
 SECTIONS = {"registry": "registry", "sandbox": "sandbox", "agent": "agent_service"}
 
 
@@ -71,11 +79,21 @@ class Stack:
             },
             "agents": {"default": {"model": "main", "skills": ["registry:team"]}},
             "agent_service": {"data_dir": "agent-data", "signing_key_file": "agent.key"},
-            "registry": {"data_dir": "registry-data", "signing_key_file": "registry.key"},
+            "registry": {
+                "data_dir": "registry-data",
+                "signing_key_file": "registry.key",
+                "default_policy": {
+                    "strictness": "lenient",
+                    "block_at": "never",
+                    "tests": "advisory",
+                    "approvals": 0,
+                },
+            },
             "sandbox": {"signing_key_file": "sandbox.key"},
             "auth": {
                 "issuers": [{"issuer": "tests", "key_files": ["issuer.pub"]}],
                 "agent_key_files": ["agent.pub"],
+                "registry_key_files": ["registry.pub"],
             },
             "trust": {"registry_key_files": ["registry.pub"], "sandbox_key_files": ["sandbox.pub"]},
         }
@@ -157,6 +175,18 @@ class Stack:
             options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
             self._channels[service] = grpc.insecure_channel(self.address(service), options)
         return self._channels[service]
+
+    def is_running(self, text):
+        """Whether a process below the sandbox has `text` in its command line."""
+        pending = [self.processes["sandbox"].pid]
+        while pending:
+            process = Path(f"/proc/{pending.pop()}")
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if text.encode() in (process / "cmdline").read_bytes():
+                    return True
+                for children in process.glob("task/*/children"):
+                    pending += children.read_text().split()
+        return False
 
     def log_path(self, service):
         return self.folder / f"{service}.log"

@@ -11,6 +11,7 @@ Catalog::Catalog(Resolution resolution, AccessPolicy policy)
   for (size_t i = 0; i < entries().size(); ++i) {
     by_name_.emplace(entries()[i].description.name(), i);
     by_path_.emplace(entries()[i].description.path(), i);
+    if (entries()[i].skill->release) namespaces_.insert(entries()[i].description.namespace_());
   }
   usual_shell_skills_ = ForShell({});
 }

@@ -26,6 +26,9 @@ class Catalog {
   const Resolution& resolution() const { return resolution_; }
   const std::vector<CatalogEntry>& entries() const { return resolution_.entries; }
 
+  // Of its signed skills.
+  const std::set<std::string>& namespaces() const { return namespaces_; }
+
   // By name, and by the path of its SKILL.md. Null if there is no such skill.
   const CatalogEntry* Find(std::string_view name) const;
   const CatalogEntry* FindByPath(std::string_view path) const;
@@ -41,6 +44,7 @@ class Catalog {
   AccessPolicy policy_;
   std::map<std::string, size_t, std::less<>> by_name_;
   std::map<std::string, size_t, std::less<>> by_path_;
+  std::set<std::string> namespaces_;
   std::shared_ptr<const ShellSkills> usual_shell_skills_;
 };
 

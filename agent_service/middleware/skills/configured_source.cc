@@ -31,7 +31,8 @@ Status CompileNames(const google::protobuf::RepeatedPtrField<std::string>& patte
 
 StatusOr<ConfiguredSource> ConfiguredSource::Create(const v1::SkillSourceConfig& config,
                                                     const fs::path& config_folder,
-                                                    const Layout& layout, RegistryView* registry) {
+                                                    const Layout& layout, RegistryView* registry,
+                                                    const Platform& platform) {
   const std::string_view text = config.source();
   const std::string_view rest = text.substr(text.find(':') + 1);
   ConfiguredSource source{config, config.label().empty() ? DefaultLabel(text) : config.label(),
@@ -42,7 +43,7 @@ StatusOr<ConfiguredSource> ConfiguredSource::Create(const v1::SkillSourceConfig&
     if (registry == nullptr)
       return InvalidArgument("it needs agent_service.registry, which is not set");
     ASSIGN_OR_RETURN(SkillReference reference, SkillReference::Parse(rest));
-    source.loader = MakeRegistrySource(std::move(reference), *registry);
+    source.loader = MakeRegistrySource(std::move(reference), *registry, platform);
     return source;
   }
   if (text.starts_with('/')) {

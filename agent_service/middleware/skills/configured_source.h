@@ -21,7 +21,7 @@ struct ConfiguredSource {
   // INVALID_ARGUMENT: it is malformed, is unsigned without leave, or needs the registry.
   static StatusOr<ConfiguredSource> Create(const v1::SkillSourceConfig& config,
                                            const fs::path& config_folder, const Layout& layout,
-                                           RegistryView* registry);
+                                           RegistryView* registry, const Platform& platform);
 
   bool is_editable() const { return location != kSkillsPath; }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "agent_service/middleware/skills/registry_source.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
@@ -29,8 +30,11 @@ Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, Regis
   if (listed == nullptr) co_return PermissionDenied("the registry no longer lists it");
   const auto version =
       std::ranges::find(listed->versions(), loaded.version(), &v1::IndexedVersion::version);
-  if (version == listed->versions().end() || version->revoked() ||
-      version->digest() != loaded.digest()) {
+  if (version != listed->versions().end() && version->revoked()) {
+    co_return PermissionDenied("its version {} has been revoked: {}", loaded.version(),
+                               version->revocation_reason());
+  }
+  if (version == listed->versions().end() || version->digest() != loaded.digest()) {
     co_return PermissionDenied("the registry has withdrawn its version {}", loaded.version());
   }
   CO_ASSIGN_OR_RETURN(const auto snapshot,
@@ -44,15 +48,18 @@ Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, Regis
 StatusOr<std::shared_ptr<const SkillLibrary>> SkillLibrary::Create(const v1::AgentConfig& config,
                                                                    const fs::path& config_folder,
                                                                    const Layout& layout,
-                                                                   RegistryView* registry) {
+                                                                   RegistryView* registry,
+                                                                   const Platform& platform) {
   auto library = std::make_shared<SkillLibrary>();
   library->registry_ = registry;
+  library->platform_ = platform;
   std::string settings = layout.policy().digest();
   ASSIGN_OR_RETURN(library->style_, ListingStyle::Create(config));
   for (const v1::SkillSourceConfig& source : config.skills()) {
-    ASSIGN_OR_RETURN(library->sources_.emplace_back(),
-                     Annotate(ConfiguredSource::Create(source, config_folder, layout, registry),
-                              "the source " + Quote(source.source())));
+    ASSIGN_OR_RETURN(
+        library->sources_.emplace_back(),
+        Annotate(ConfiguredSource::Create(source, config_folder, layout, registry, platform),
+                 "the source " + Quote(source.source())));
     settings += '\n' + source.SerializeAsString();
   }
   library->settings_digest_ = Digest::Of(settings).text();
@@ -77,7 +84,7 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
     loaded.push_back({source, std::move(snapshot)});
   }
   if (auto kept = catalogs_.Find(key)) co_return *std::move(kept);
-  co_return co_await Keep(run, key, Resolve(loaded, run.files().policy()));
+  co_return co_await Keep(run, key, Resolve(loaded, run.files().policy(), platform_));
 }
 
 Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::string digest,
@@ -118,8 +125,8 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::st
     const ConfiguredSource& source = sources_.at(entry.source());
     SkillOrWhyNot skill;
     if (entry.skill().signed_()) {
-      skill =
-          co_await RestoreSigned(run, entry.skill(), *registry_, *indexes.at(entry.namespace_()));
+      skill = co_await RestoreSigned(run, entry.skill(), *registry_,
+                                     *indexes.at(entry.skill().namespace_()));
     } else {
       skill = co_await run.bulk().Run(
           [&] { return RestoreUnsigned(entry.skill(), source.is_editable(), run.files()); });
@@ -130,6 +137,9 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::st
       continue;
     }
     CO_RETURN_IF_ERROR(Annotate(skill.status(), "cannot load " + entry.skill().path()));
+    if (const v1::LoadedSkill& kept = entry.skill(); kept.signed_())
+      NoteDeprecation(*indexes.at(kept.namespace_()), kept.name(), kept.version(),
+                      resolution.shared_diagnostics);
     resolution.entries.emplace_back(*std::move(skill), source);
   }
   co_return co_await Keep(run, key, std::move(resolution));
@@ -144,7 +154,8 @@ Task<StatusOr<std::shared_ptr<const SkillLibrary::StoredCatalog>>> SkillLibrary:
     return ReadCatalogRecord(run.store(), run.caller().tenant, digest);
   }));
   for (const Record::Entry& entry : stored->record.entries()) {
-    if (entry.skill().signed_()) stored->namespaces.emplace(entry.source(), entry.namespace_());
+    if (entry.skill().signed_())
+      stored->namespaces.emplace(entry.source(), entry.skill().namespace_());
   }
   stored_.Put(key, stored);
   co_return stored;
@@ -164,7 +175,6 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Keep(Run& run, const std:
       Record::Entry& kept = *record.add_entries();
       *kept.mutable_skill() = entry.description;
       kept.set_source(entry.source - sources_.data());
-      if (entry.skill->release) kept.set_namespace_(entry.skill->release->statement().namespace_());
     }
     ASSIGN_OR_RETURN(const Digest digest, run.files().Keep(record.SerializeAsString()));
 

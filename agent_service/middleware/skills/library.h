@@ -29,7 +29,8 @@ class SkillLibrary {
   static StatusOr<std::shared_ptr<const SkillLibrary>> Create(const v1::AgentConfig& config,
                                                               const fs::path& config_folder,
                                                               const Layout& layout,
-                                                              RegistryView* registry);
+                                                              RegistryView* registry,
+                                                              const Platform& platform);
 
   RegistryView* registry() const { return registry_; }
   const std::vector<ConfiguredSource>& sources() const { return sources_; }
@@ -60,6 +61,7 @@ class SkillLibrary {
   std::vector<ConfiguredSource> sources_;
   std::string settings_digest_;
   ListingStyle style_;
+  Platform platform_;
   RegistryView* registry_ = nullptr;
   // Each key begins with the tenant.
   mutable LruCache<CatalogPtr> catalogs_{256};

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "agent_service/files/skill_packing.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
@@ -72,16 +73,11 @@ class Search {
 
   Status Add(const v1::FileEntry& folder) {
     found_any_ = true;
-    std::vector<v1::FileEntry> entries;
-    size_t folders = 0;
-    const Status packed = Pack(folder.path(), folder, "", entries, folders);
-    const StatusOr<Manifest> manifest = packed.ok() ? Manifest::Of(std::move(entries)) : packed;
-    if (!manifest.ok() || manifest->instructions() == nullptr) {
-      const std::string cause =
-          manifest.ok() ? "its SKILL.md is not a file" : MessageOf(manifest.status());
+    const StatusOr<Manifest> manifest = PackOwnSkill(files_, folder);
+    if (!manifest.ok()) {
       snapshot_.diagnostics.push_back(
-          Error(folder.path(),
-                {"unpackable", 0, cause, "Remove that, or put an ordinary file in its place"}));
+          Error(folder.path(), {"unpackable", 0, MessageOf(manifest.status()),
+                                "Remove that, or put an ordinary file in its place"}));
       return OkStatus();
     }
     const v1::FileEntry& instructions = *manifest->instructions();
@@ -96,30 +92,6 @@ class Search {
     }
     return MoveInto(snapshot_.skills.emplace_back(),
                     Skill::FromStored(*manifest, std::move(reading), folder.path(), files_));
-  }
-
-  // As PackSkill does on a host. Links that loop end at the limit on a path's length, or on
-  // folders.
-  Status Pack(const std::string& root, const v1::FileEntry& folder, const std::string& as,
-              std::vector<v1::FileEntry>& entries, size_t& folders) const {
-    RETURN_IF_ERROR(CheckSkillSize(std::max(entries.size(), ++folders), 0));
-    ASSIGN_OR_RETURN(std::vector<v1::FileEntry> children, files_.List(folder, false));
-    for (v1::FileEntry& child : children) {
-      if (IsLitter(NameOf(child.path()))) continue;
-      const std::string path = JoinPath(as, NameOf(child.path()));
-      RETURN_IF_ERROR(CheckRelativePath(path));
-      if (IsLink(child)) {
-        ASSIGN_OR_RETURN(child, Annotate(files_.Stat(child.path()), "the link " + Quote(path)));
-        if (!IsBelow(child.path(), root))
-          return InvalidArgument("the link {} leaves the skill", Quote(path));
-      }
-      if (IsFolder(child)) {
-        RETURN_IF_ERROR(Pack(root, child, path, entries, folders));
-      } else {
-        entries.emplace_back(std::move(child)).set_path(path);
-      }
-    }
-    return OkStatus();
   }
 
   const FileTree files_;

@@ -1,5 +1,6 @@
 #include "agent_service/middleware/skills/registry_source.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -16,8 +17,8 @@ SnapshotPtr Skipped(v1::Diagnostic why) {
 
 class RegistrySource final : public SkillSource {
  public:
-  RegistrySource(SkillReference reference, RegistryView& registry)
-      : reference_(std::move(reference)), registry_(registry) {}
+  RegistrySource(SkillReference reference, RegistryView& registry, Platform platform)
+      : reference_(std::move(reference)), registry_(registry), platform_(std::move(platform)) {}
 
   Task<StatusOr<SnapshotPtr>> Load(Run& run) const override {
     CO_ASSIGN_OR_RETURN(const auto current,
@@ -85,37 +86,87 @@ class RegistrySource final : public SkillSource {
     co_return whole;
   }
 
+  // The best version that may run here, or null. `remarks` says why it is not a better one.
+  const v1::IndexedVersion* Choose(const v1::IndexedSkill& skill, Diagnostics& remarks) const {
+    const auto candidates = reference_.selector.Candidates(skill);
+    const std::string label = Label(skill.name());
+    for (const v1::IndexedVersion* version : candidates) {
+      const std::string passed_over =
+          fmt::format("its version {} is passed over, because ", version->version());
+      if (version->revoked()) {
+        remarks.push_back(Warning(
+            label,
+            {"revoked", 0, passed_over + "it has been revoked: " + version->revocation_reason(),
+             "Publish one to take its place"}));
+      } else if (const Status fits = platform_.Check(version->works_with()); !fits.ok()) {
+        remarks.push_back(Warning(label, {"incompatible", 0, passed_over + MessageOf(fits),
+                                          "Upgrade, or see agent_service.runtimes"}));
+      } else {
+        return version;
+      }
+    }
+    const Status selected = reference_.selector.Select(skill).status();
+    remarks.push_back(
+        Error(label, {"no-version", 0,
+                      selected.ok() ? "no version that matches can run here" : MessageOf(selected),
+                      "Publish a version that matches, or correct the source"}));
+    return nullptr;
+  }
+
   Task<StatusOr<SnapshotPtr>> LoadOne(Run& run, const VerifiedIndex& index,
                                       const v1::IndexedSkill& skill, bool& all_verified) const {
-    const StatusOr<v1::IndexedVersion> version = reference_.selector.Select(skill);
-    if (!version.ok()) {
-      co_return Skipped(
-          Error(Label(skill.name()), {"no-version", 0, MessageOf(version.status()),
-                                      "Publish a version that matches, or correct the source"}));
-    }
-    StatusOr<SnapshotPtr> fetched = co_await registry_.Fetch(run, index, skill.name(), *version);
+    auto snapshot = std::make_shared<SourceSnapshot>();
+    Diagnostics& remarks = snapshot->diagnostics;
+    const v1::IndexedVersion* version = Choose(skill, remarks);
+    if (version == nullptr) co_return snapshot;
+    if (!version->deprecation().empty())
+      NoteDeprecation(index, skill.name(), version->version(), remarks);
+    const StatusOr<SnapshotPtr> fetched =
+        co_await registry_.Fetch(run, index, skill.name(), *version);
     const Status& status = fetched.status();
-    if (!absl::IsPermissionDenied(status) && !absl::IsDataLoss(status) &&
-        !absl::IsNotFound(status)) {
-      co_return fetched;
+    if (absl::IsPermissionDenied(status) || absl::IsDataLoss(status) || absl::IsNotFound(status)) {
+      all_verified = false;
+      remarks.push_back(
+          Error(Label(skill.name()), {"not-verified", 0, MessageOf(status),
+                                      "Check the registry's store, and the keys in `trust`"}));
+      co_return snapshot;
     }
-    all_verified = false;
-    co_return Skipped(
-        Error(Label(skill.name()),
-              {"not-verified", 0, MessageOf(status),
-               "Check the registry's store, and the keys in trust.registry_key_files"}));
+    CO_RETURN_IF_ERROR(status);
+    snapshot->skills = (*fetched)->skills;
+    remarks.insert(remarks.end(), (*fetched)->diagnostics.begin(), (*fetched)->diagnostics.end());
+    co_return snapshot;
   }
 
   const SkillReference reference_;
   RegistryView& registry_;
+  const Platform platform_;
   mutable LruCache<SnapshotPtr> snapshots_{1'024};
 };
 
 }  // namespace
 
 std::unique_ptr<const SkillSource> MakeRegistrySource(SkillReference reference,
-                                                      RegistryView& registry) {
-  return std::make_unique<const RegistrySource>(std::move(reference), registry);
+                                                      RegistryView& registry, Platform platform) {
+  return std::make_unique<const RegistrySource>(std::move(reference), registry,
+                                                std::move(platform));
+}
+
+void NoteDeprecation(const VerifiedIndex& index, const std::string& name,
+                     const std::string& version, Diagnostics& diagnostics) {
+  const std::string label = "registry:" + JoinPath(index.statement().namespace_(), name);
+  const std::string& message =
+      std::ranges::find(index.FindSkill(name)->versions(), version, &v1::IndexedVersion::version)
+          ->deprecation();
+  const auto noted = std::ranges::find_if(diagnostics, [&](const v1::Diagnostic& diagnostic) {
+    return diagnostic.code() == "deprecated" && diagnostic.file() == label;
+  });
+  if (!message.empty()) {
+    (noted != diagnostics.end() ? *noted : diagnostics.emplace_back()) = Warning(
+        label, {"deprecated", 0, fmt::format("its version {} is deprecated: {}", version, message),
+                "Move off it"});
+  } else if (noted != diagnostics.end()) {
+    diagnostics.erase(noted);
+  }
 }
 
 }  // namespace deft::agent

@@ -10,6 +10,10 @@ namespace deft::agent {
 
 // A "registry:" source. Versions are chosen from the signed index, not by the registry.
 std::unique_ptr<const SkillSource> MakeRegistrySource(SkillReference reference,
-                                                      RegistryView& registry);
+                                                      RegistryView& registry, Platform platform);
+
+// Has `diagnostics` say what `index` now does about whether that version is deprecated.
+void NoteDeprecation(const VerifiedIndex& index, const std::string& name,
+                     const std::string& version, Diagnostics& diagnostics);
 
 }  // namespace deft::agent

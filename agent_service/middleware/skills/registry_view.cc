@@ -21,19 +21,26 @@ std::shared_ptr<const VerifiedIndex> IndexOf(const std::shared_ptr<const Fetched
   return {fetched, &fetched->index};
 }
 
+std::string KeyOf(std::string_view tenant, std::string_view namespace_name) {
+  return fmt::format("{}\n{}", tenant, namespace_name);
+}
+
 }  // namespace
+
+IndexWatch::IndexPtr RegistryView::Known(std::string_view tenant, std::string_view namespace_name) {
+  return indexes_.Find(KeyOf(tenant, namespace_name)).value_or(nullptr);
+}
 
 Task<StatusOr<RegistryView::CurrentIndex>> RegistryView::Index(Run& run,
                                                                const std::string& namespace_name) {
   const std::string& tenant = run.caller().tenant;
-  const std::string key = fmt::format("{}\n{}", tenant, namespace_name);
   const auto raise = [&](IndexPosition seen) {
     return run.disk().Run(
         [&, seen] { return run.store().RaiseIndexPosition(tenant, namespace_name, seen); });
   };
 
   // The floor is fixed before asking, since another run may see a newer index in the meantime.
-  const std::shared_ptr<const FetchedIndex> known = indexes_.Find(key).value_or(nullptr);
+  const std::shared_ptr<const FetchedIndex> known = Known(tenant, namespace_name);
   IndexPosition floor;
   if (known) {
     floor = known->index.position();
@@ -48,6 +55,9 @@ Task<StatusOr<RegistryView::CurrentIndex>> RegistryView::Index(Run& run,
     if (const Status usable = known->index.CheckCurrent(absl::Now(), floor); !usable.ok()) {
       co_return Annotate(fetched.status(), MessageOf(usable) + ", and cannot be renewed");
     }
+    // It may have been fetched for another user.
+    if (const Status may = known->index.CheckReader(run.caller()); !may.ok())
+      co_return Refusal(may);
     co_return CurrentIndex{IndexOf(known), fetched.status()};
   }
 
@@ -56,7 +66,7 @@ Task<StatusOr<RegistryView::CurrentIndex>> RegistryView::Index(Run& run,
     co_return Refusal(usable);
   if (*fetched != known) {
     CO_ASSIGN_OR_RETURN(const IndexPosition newest, co_await raise(index.position()));
-    if (index.position() == newest) indexes_.Put(key, *fetched);
+    if (index.position() == newest) indexes_.Put(KeyOf(tenant, namespace_name), *fetched);
   }
   co_return CurrentIndex{IndexOf(*fetched)};
 }
@@ -66,7 +76,8 @@ Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
     const v1::IndexedVersion& version) {
   const std::string label =
       fmt::format("{}/{}@{}", index.statement().namespace_(), name, version.version());
-  const std::string key = fmt::format("{}\n{}\n{}", run.caller().tenant, label, version.digest());
+  const std::string key = fmt::format("{}\n{}\n{} {}", run.caller().tenant, label, version.digest(),
+                                      version.revision());
   if (auto kept = versions_.Find(key)) co_return *std::move(kept);
 
   const CallOptions options = tokens_.For(run, kRegistryName);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "agent_service/middleware/skills/index_watch.h"
 #include "agent_service/middleware/skills/source.h"
 #include "agent_service/service_tokens.h"
 #include "common/base/lru_cache.h"
@@ -13,8 +14,10 @@ namespace deft::agent {
 // The registry as this agent has verified it, for all runs to share. Thread-safe.
 class RegistryView {
  public:
-  RegistryView(const RegistryClient& client, const ServiceTokens& tokens)
-      : client_(client), tokens_(tokens) {}
+  RegistryView(const RegistryClient& client, const ServiceTokens& tokens, Workers& tasks)
+      : client_(client), tokens_(tokens), watch_(client, tokens, tasks) {}
+
+  IndexWatch& watch() { return watch_; }
 
   struct CurrentIndex {
     std::shared_ptr<const VerifiedIndex> index;
@@ -29,6 +32,9 @@ class RegistryView {
   // UNAVAILABLE: the registry cannot be reached, and no unexpired index is at hand.
   Task<StatusOr<CurrentIndex>> Index(Run& run, const std::string& namespace_name);
 
+  // The newest that Index has returned, or null.
+  IndexWatch::IndexPtr Known(std::string_view tenant, std::string_view namespace_name);
+
   // One version that `index` lists, as a snapshot with the skill unless it does not load. All its
   // files are fetched and verified before any is used, and only once.
   //
@@ -40,6 +46,7 @@ class RegistryView {
  private:
   const RegistryClient& client_;
   const ServiceTokens& tokens_;
+  IndexWatch watch_;
   // Each key begins with the tenant.
   LruCache<std::shared_ptr<const FetchedIndex>> indexes_{4'096};
   LruCache<std::shared_ptr<const SourceSnapshot>> versions_{50'000};

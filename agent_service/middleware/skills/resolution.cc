@@ -12,7 +12,8 @@ namespace {
 
 class Resolver {
  public:
-  explicit Resolver(const AccessPolicy& policy) : policy_(policy) {}
+  Resolver(const AccessPolicy& policy, const Platform& platform)
+      : policy_(policy), platform_(platform) {}
 
   void AddSource(const ConfiguredSource& source, const SourceSnapshot& snapshot) {
     const std::string& name = source.config.source();
@@ -40,6 +41,9 @@ class Resolver {
                         fmt::format("its {} is left out, because the agent may not read it",
                                     Quote(skill->name())),
                         "See `permissions`"}));
+      } else if (const Status fits = CheckPlatform(*skill); !fits.ok()) {
+        Report(*skill, Error(skill->path(), {"incompatible", 0, MessageOf(fits),
+                                             "Correct its metadata, or agent_service.runtimes"}));
       } else {
         Add({skill, source});
       }
@@ -67,6 +71,13 @@ class Resolver {
   }
 
  private:
+  // A registry's source has done this already, to choose among versions.
+  Status CheckPlatform(const Skill& skill) const {
+    Diagnostics for_the_gate;
+    return skill.release ? OkStatus()
+                         : platform_.Check(ReadNeeds(skill.frontmatter, for_the_gate).works_with());
+  }
+
   void Report(const Skill& about, v1::Diagnostic diagnostic) {
     (about.is_hidden() ? result_.private_diagnostics : result_.shared_diagnostics)
         .push_back(std::move(diagnostic));
@@ -99,6 +110,7 @@ class Resolver {
   }
 
   const AccessPolicy& policy_;
+  const Platform& platform_;
   Resolution result_;
   std::map<std::string, size_t> places_;
 };
@@ -115,11 +127,14 @@ CatalogEntry::CatalogEntry(std::shared_ptr<const Skill> its_skill,
   description.set_path(skill->path());
   description.set_hidden(skill->is_hidden());
   description.set_signed_(skill->release.has_value());
-  if (skill->release) description.set_version(skill->release->statement().version());
+  if (!skill->release) return;
+  description.set_version(skill->release->statement().version());
+  description.set_namespace_(skill->release->statement().namespace_());
 }
 
-Resolution Resolve(const std::vector<LoadedSource>& sources, const AccessPolicy& policy) {
-  Resolver resolver(policy);
+Resolution Resolve(const std::vector<LoadedSource>& sources, const AccessPolicy& policy,
+                   const Platform& platform) {
+  Resolver resolver(policy, platform);
   for (const auto& [source, snapshot] : sources) resolver.AddSource(*source, *snapshot);
   return std::move(resolver).Finish();
 }

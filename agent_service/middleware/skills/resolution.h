@@ -35,7 +35,8 @@ struct Resolution {
 // The last skill of a name wins, and takes the first one's place in the list. An unsigned skill
 // displaces a signed one only if its source may. A skill that its source excludes, or whose
 // SKILL.md the agent may not read, displaces nothing. Whatever is left out is reported.
-Resolution Resolve(const std::vector<LoadedSource>& sources, const AccessPolicy& policy);
+Resolution Resolve(const std::vector<LoadedSource>& sources, const AccessPolicy& policy,
+                   const Platform& platform);
 
 // Whether commands get the skill. The sandbox mounts only whole skills, so one with any file that
 // they may not read is left out.

@@ -9,7 +9,9 @@
 
 #include "agent_service/middleware/skills/allowed_tools.h"
 #include "agent_service/middleware/skills/instructions.h"
+#include "agent_service/middleware/skills/revocation.h"
 #include "agent_service/middleware/skills/skills_mount.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
@@ -64,20 +66,32 @@ class SkillsMiddleware final : public Middleware {
         skills_, co_await (earlier.empty() ? options_.library->Load(run)
                                            : options_.library->Restore(
                                                  run, earlier, resumes || options_.inherits)));
-    if (!resumes || skills_->listing.event.catalog_digest() != earlier) {
-      v1::Event event;
-      *event.mutable_skills_loaded() = skills_->listing.event;
-      CO_RETURN_IF_ERROR(co_await run.Record(std::move(event)));
+    if (!resumes || skills_->listing.event.catalog_digest() != earlier)
+      CO_RETURN_IF_ERROR(co_await RecordLoaded(run));
+    if (RegistryView* registry = options_.library->registry()) {
+      guard_ = std::make_shared<RevocationGuard>(run, *registry);
+      CO_RETURN_IF_ERROR(co_await guard_->Start({skills_, &catalog()}, resumes));
     }
     if (!resumes && run.parent_call_id().empty()) CO_RETURN_IF_ERROR(co_await Pin(run));
-
-    std::set<std::string> revealed;
-    for (const CatalogEntry* entry : ActiveEntries(run)) {
-      if (entry->description.hidden()) revealed.insert(entry->skill->name());
-    }
-    run.files().Add(MakeSkillsMount({skills_, &catalog()}, std::move(revealed),
-                                    options_.library->registry(), run));
+    MountSkills(run);
     co_return OkStatus();
+  }
+
+  Task<StatusOr<v1::AssistantMessage>> AroundModelCall(Run& /*run*/,
+                                                       const ModelRequest& /*request*/,
+                                                       const NextModelCall& next) override {
+    // News may have come while a skill's text was on its way into the conversation.
+    if (guard_ && guard_->is_catalog_stale()) guard_->Enforce();
+    return next();
+  }
+
+  Task<> AfterRun(Run& run, const Status& /*outcome*/) override {
+    if (guard_ == nullptr) co_return;
+    // The next run does it, if this fails.
+    if (const Status recorded = co_await guard_->Finish(); !recorded.ok()) {
+      Log(LogLevel::kWarning, "cannot record a revocation in run {}: {}", run.id(),
+          MessageOf(recorded));
+    }
   }
 
   void Compose(const Run& run, ModelRequest& request) override {
@@ -93,6 +107,7 @@ class SkillsMiddleware final : public Middleware {
   // A skill binds from the reply after the one that read it. What it forbids is refused here, so
   // that nobody is asked to approve it. Only a read has to be made first, to see where it leads.
   Task<Status> BeforeToolCalls(Run& run, const Tools& /*shown*/) override {
+    if (guard_ && guard_->is_catalog_stale()) CO_RETURN_IF_ERROR(co_await DropRevoked(run));
     allowed_tools_.clear();
     if (!options_.enforce_allowed_tools) co_return OkStatus();
     const Conversation& conversation = run.conversation();
@@ -114,7 +129,14 @@ class SkillsMiddleware final : public Middleware {
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
                                             const NextToolCall& next) override {
+    if (guard_) guard_->Enter(call);
     StatusOr<ToolOutput> output = co_await next();
+    if (guard_) guard_->Leave(call);
+    if (const CatalogEntry* read =
+            output.ok() ? SignedOwnerOf(output->result.file_read().path()) : nullptr) {
+      CO_RETURN_IF_ERROR(guard_->Check(read->description));
+      *output->result.mutable_skill_read() = read->description;
+    }
     if (!IsAllowed(call) && !(output.ok() && IsOfASkill(run, output->result.file_read().path())))
       co_return NotAllowed();
     // Judged by the file that was read, so it does not matter how the path was spelled.
@@ -127,6 +149,38 @@ class SkillsMiddleware final : public Middleware {
 
  private:
   const Catalog& catalog() const { return skills_->catalog; }
+
+  Task<Status> RecordLoaded(Run& run) const {
+    v1::Event event;
+    *event.mutable_skills_loaded() = skills_->listing.event;
+    return run.Record(std::move(event));
+  }
+
+  void MountSkills(Run& run) const {
+    std::set<std::string> revealed;
+    for (const CatalogEntry* entry : ActiveEntries(run)) {
+      if (entry->description.hidden()) revealed.insert(entry->skill->name());
+    }
+    run.files().Add(MakeSkillsMount({skills_, &catalog()}, std::move(revealed),
+                                    options_.library->registry(), run));
+  }
+
+  // No call may be in progress, since this replaces a mount.
+  Task<Status> DropRevoked(Run& run) {
+    const std::string earlier = skills_->listing.event.catalog_digest();
+    CO_ASSIGN_OR_RETURN(skills_, co_await options_.library->Restore(run, earlier, true));
+    guard_->SetCatalog({skills_, &catalog()});
+    MountSkills(run);
+    co_return skills_->listing.event.catalog_digest() == earlier ? OkStatus()
+                                                                 : co_await RecordLoaded(run);
+  }
+
+  const CatalogEntry* SignedOwnerOf(std::string_view path) const {
+    if (!IsBelow(path, kSkillsPath)) return nullptr;
+    const CatalogEntry* entry =
+        catalog().Find(Split(path.substr(kSkillsPath.size() + 1), '/').front());
+    return entry != nullptr && entry->skill->release ? entry : nullptr;
+  }
 
   // The digest of the catalogue that this run must have, or "" to load one.
   std::string CatalogToKeep(const Run& run) const {
@@ -228,7 +282,8 @@ class SkillsMiddleware final : public Middleware {
 
   const SkillOptions options_;
   SkillLibrary::CatalogPtr skills_;
-  std::set<std::string> activating_;  // Two calls of one reply may read the same SKILL.md.
+  std::shared_ptr<RevocationGuard> guard_;  // Null if there is no registry.
+  std::set<std::string> activating_;        // Two calls of one reply may read the same SKILL.md.
   std::set<std::string> allowed_tools_;
 };
 

@@ -81,9 +81,10 @@ std::string SourceSnapshot::Identity() const {
   if (!known_identity.empty()) return known_identity;
   Hasher hasher;
   for (const auto& skill : skills) {
-    hasher.Add(fmt::format("{} {} {}\n", skill->digest.text(),
-                           skill->release ? skill->release->statement().version() : "",
-                           skill->own_folder));
+    hasher.Add(fmt::format(
+        "{} {} {}\n", skill->digest.text(),
+        skill->release ? Digest::Of(skill->release->envelope().SerializeAsString()).text() : "",
+        skill->own_folder));
     for (const v1::Diagnostic& warning : skill->warnings) hasher.Add(FormatDiagnostic(warning));
   }
   for (const v1::Diagnostic& diagnostic : diagnostics) hasher.Add(FormatDiagnostic(diagnostic));

@@ -8,6 +8,7 @@
 
 #include "agent_service/loop/run.h"
 #include "common/skill/bundle.h"
+#include "common/skill/needs.h"
 #include "common/skill/verified_skill.h"
 
 namespace deft::agent {

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "common/base/host_file.h"
+
+namespace deft::cli {
+
+// Unpacks a zip or a tar, which may be compressed, into an empty folder. Links are made last, so
+// nothing is written through one. They may lead anywhere.
+//
+// INVALID_ARGUMENT: it is damaged, holds a special file, or names a path twice or outside itself.
+// RESOURCE_EXHAUSTED: it expands to over 256 MiB or 50,000 entries.
+Status ExtractArchive(std::string_view bytes, const fs::path& folder);
+
+}  // namespace deft::cli

@@ -1,0 +1,59 @@
+#include "cli/intake/git.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include <re2/re2.h>
+
+#include "common/base/limits.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+
+namespace deft::cli {
+namespace {
+
+Status Git(const fs::path& folder, const std::vector<std::string>& arguments) {
+  std::vector<std::string> argv = {"git",  "--git-dir", folder / ".git",           "--work-tree",
+                                   folder, "-c",        "core.hooksPath=/dev/null"};
+  argv.insert(argv.end(), arguments.begin(), arguments.end());
+  ASSIGN_OR_RETURN(const pid_t child,
+                   SpawnProcess({.argv = argv,
+                                 .descriptors = {STDIN_FILENO, STDERR_FILENO, STDERR_FILENO},
+                                 .inherit_environment = true,
+                                 .shares_terminal = true}));
+  int status = 0;
+  if (waitpid(child, &status, 0) < 0) return ErrnoStatus("cannot wait for git");
+  return status == 0 ? OkStatus() : FailedPrecondition("`git {}` failed", arguments.front());
+}
+
+}  // namespace
+
+bool IsGitUrl(std::string_view text) {
+  static const RE2 kUrl(R"(^([a-z][a-z+]*://|[\w.-]+@[\w.-]+:))");
+  return RE2::PartialMatch(text, kUrl);
+}
+
+std::string WithoutCredentials(std::string url) {
+  RE2::Replace(&url, "://[^/]*@", "://");
+  return url.substr(0, url.find('?'));
+}
+
+StatusOr<std::string> CheckOut(const std::string& url, const std::string& ref,
+                               const fs::path& folder) {
+  RETURN_IF_ERROR(Git(folder, {"init", "--quiet", "--template="}));
+  // This outranks the repository's own attributes, which could change line endings or run a filter.
+  RETURN_IF_ERROR(MakeHostFolder(folder / ".git/info"));
+  RETURN_IF_ERROR(WriteHostFile(folder / ".git/info/attributes",
+                                "* -text -filter -ident -working-tree-encoding\n"));
+  RETURN_IF_ERROR(Git(folder, {"fetch", "--quiet", "--depth=1", "--no-tags", "--", url,
+                               ref.empty() ? "HEAD" : ref}));
+  RETURN_IF_ERROR(Git(folder, {"checkout", "--quiet", "--detach", "FETCH_HEAD"}));
+  RETURN_IF_ERROR(Git(folder, {"log", "-1", "--no-show-signature", "--format=%H",
+                               "--output=" + (folder / ".git/commit").string()}));
+  ASSIGN_OR_RETURN(const std::string commit, ReadHostFile(folder / ".git/commit", kKiB));
+  return std::string(Trim(commit));
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/base/host_file.h"
+
+namespace deft::cli {
+
+// "scheme://..." or "user@host:path".
+bool IsGitUrl(std::string_view text);
+
+// Without the user, password and query, any of which may be a credential.
+std::string WithoutCredentials(std::string url);
+
+// Puts the files of one commit in an empty folder, exactly as they were committed, and returns the
+// commit's ID. It runs `git`, so the user's own credentials and proxies apply.
+StatusOr<std::string> CheckOut(const std::string& url, const std::string& ref,
+                               const fs::path& folder);
+
+}  // namespace deft::cli

@@ -1,0 +1,41 @@
+// What several of the registry's commands ask of it.
+#pragma once
+
+#include <string>
+
+#include "cli/client.h"
+#include "common/crypto/keys.h"
+#include "common/skill/bundle.h"
+#include "common/skill/reference.h"
+#include "common/skill/version_name.h"
+#include "deft/v1/registry.grpc.pb.h"
+
+namespace deft::cli {
+
+using Registry = Client<v1::RegistryService>;
+
+inline StatusOr<Registry> ConnectToRegistry() {
+  return Registry::Connect(&v1::ClientConfig::registry);
+}
+
+// "NS/NAME@VERSION". A tag or a range, which can move, will not do for a change.
+enum class VersionPart { kRequired, kOptional };
+StatusOr<v1::VersionId> ParseVersionId(const std::string& text,
+                                       VersionPart part = VersionPart::kRequired);
+
+// The version of `id` may be any selector.
+StatusOr<v1::SkillVersion> ResolveVersion(const Registry& registry, const v1::VersionId& id);
+StatusOr<v1::SkillVersion> ResolveVersion(const Registry& registry, const std::string& reference);
+
+// Empty if nothing has been released under that name.
+StatusOr<v1::Skill> GetSkill(const Registry& registry, const v1::VersionId& id);
+
+// The statement that `id` holds these bytes, for this client's tenant.
+StatusOr<v1::Release> ReleaseOf(const v1::ClientConfig& config, const v1::VersionId& id,
+                                const std::string& digest);
+
+// Signs a statement that is made here, and sends only the signature.
+StatusOr<v1::SkillVersion> Sign(const Registry& registry, const v1::VersionId& id,
+                                const std::string& digest, const SigningKey& key);
+
+}  // namespace deft::cli

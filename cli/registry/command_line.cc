@@ -1,0 +1,141 @@
+// The flags and help of the commands that work on the registry.
+#include "cli/command_line.h"
+
+#include "cli/registry/commands.h"
+
+namespace deft::cli {
+namespace {
+
+constexpr const char* kExact = "NS/NAME@VERSION";
+constexpr const char* kSelected = "NS/NAME, or NS/NAME@ a version, tag or range";
+
+void AddPublish(CLI::App& skill, Command& chosen) {
+  const CommandGroup<PublishOptions> group(skill, chosen);
+  PublishOptions& options = group.options();
+  CLI::App& publish =
+      group.AddWithJson("publish", "Submit skills to a namespace's gate", PublishSkills);
+  publish
+      .add_option("PATH", options.sources, "A skill, a folder of them, a zip or tar, or a git URL")
+      ->required();
+  publish.add_option("--namespace", options.namespace_name, "Where they go")->required();
+  publish.add_option("--version", options.version,
+                     "Default: metadata.version, else the next patch");
+  publish.add_option("--ref", options.ref, "A git branch, tag or full commit ID. Default: HEAD");
+  publish.add_option("--path", options.subfolder, "A folder within the repository or archive");
+  publish.add_option("--key", options.key, "Also sign each release with this private key")
+      ->type_name("FILE");
+  publish.add_flag("--dry-run", options.dry_run, "Run the checks, and store nothing");
+}
+
+void AddVersions(CLI::App& skill, Command& chosen) {
+  const CommandGroup<VersionOptions> group(skill, chosen);
+  VersionOptions& options = group.options();
+  const auto add = [&](const char* name, const char* summary, auto command,
+                       const char* takes) -> CLI::App& {
+    CLI::App& added = group.AddWithJson(name, summary, command);
+    added.add_option("SKILL", options.reference, takes)->required();
+    return added;
+  };
+  const auto add_reason = [&](CLI::App& command) {
+    command.add_option("--reason", options.remark, "For the audit log")->required();
+  };
+
+  CLI::App& list = group.AddWithJson("list", "List released skills", ListSkills);
+  list.add_option("NAMESPACE,--namespace", options.reference, "Default: all");
+  list.add_flag("--pending", options.pending, "List the versions that await release instead");
+  add("show", "Show and verify a version, and what its gate found", ShowSkill, kSelected)
+      .add_flag("--sbom", options.sbom, "Print its CycloneDX bill of materials");
+  add("diff", "Show what a version changes, in files and in needs", DiffSkill, kSelected)
+      .add_option("TO", options.other, "Show the changes from SKILL to this version instead");
+
+  CLI::App& approve = add("approve", "Approve someone else's submission", ApproveSkill, kExact);
+  approve.add_option("--comment", options.remark, "For the audit log");
+  add_reason(add("reject", "Reject a submission, or withdraw your own", RejectSkill, kExact));
+  CLI::App& waive = add("waive", "Waive a scan's findings", WaiveFindings, kExact);
+  waive.add_option("FINDING", options.findings, "Their numbers")->required();
+  add_reason(waive);
+  for (CLI::App* command : {&approve, &waive})
+    command->add_option("--digest", options.digest, "Only if it holds these bytes");
+  CLI::App& sign = add("sign", "Add a publisher's signature to a version", SignSkill, kExact);
+  sign.add_option("--key", options.key, "A P-256 private key in PEM")
+      ->type_name("FILE")
+      ->required();
+  sign.add_option("--digest", options.digest, "The bytes that you vouch for")->required();
+
+  CLI::App& tag = add("tag", "Point a tag at a version", TagSkill, kExact);
+  tag.add_option("TAG", options.other, "Such as stable")->required();
+  tag.add_flag("--remove", options.remove, "Remove the tag");
+  add("rollback", "Move `latest` back", RollBackSkill,
+      "NS/NAME for the version before, or NS/NAME@VERSION");
+  CLI::App& deprecate = add("deprecate", "Warn a version's users", DeprecateSkill,
+                            "NS/NAME@VERSION, or NS/NAME for all");
+  deprecate.add_option("--message", options.remark, "What they should do");
+  deprecate.add_flag("--remove", options.remove, "Take the warning away");
+  CLI::App& revoke = add("revoke", "Withdraw a version everywhere, for good", RevokeSkill, kExact);
+  add_reason(revoke);
+  revoke.add_flag("--all", options.all, "Every version of NS/NAME");
+}
+
+void AddLocking(CLI::App& skill, Command& chosen) {
+  const CommandGroup<LockOptions> group(skill, chosen);
+  LockOptions& options = group.options();
+  CLI::App& pull =
+      group.AddWithJson("pull", "Install verified skills, and lock their versions", PullSkills);
+  pull.add_option("SKILL", options.references,
+                  "NS, or NS/NAME[@VERSION]. Default: exactly what the lock file names");
+  pull.add_option("--dir", options.folder, "Default: skills")->type_name("DIR");
+  pull.add_flag("--force", options.force, "Replace a folder that has been changed");
+  CLI::App& verify = group.AddWithJson(
+      "verify", "Check installed skills against the lock file, offline", VerifySkills);
+  verify.add_option("DIR,--dir", options.folder,
+                    "One skill, or all that were pulled. Default: skills");
+  for (CLI::App* command : {&pull, &verify})
+    command->add_option("--lock", options.lock, "Default: deft.lock")->type_name("FILE");
+}
+
+void AddNamespace(CLI::App& app, Command& chosen) {
+  const CommandGroup<AdminOptions> group(
+      AddFamily(app, "namespace", "Set a namespace's gate, roles and keys"), chosen);
+  AdminOptions& options = group.options();
+  CLI::App& show = group.AddWithJson("show", "Print its policy", ShowPolicy);
+  CLI::App& set = group.AddWithJson("set", "Replace its policy", SetPolicy);
+  CLI::App& revoke = group.AddWithJson(
+      "revoke-key", "Revoke a publisher's key, and what rests on it alone", RevokeKey);
+  for (CLI::App* command : {&show, &set, &revoke})
+    command->add_option("NAMESPACE", options.namespace_name, "Its name")->required();
+  set.add_option("FILE", options.file, "The policy, in YAML, as `show` prints it")->required();
+  revoke.add_option("KEY", options.key_id, "Its ID, or its public key's file")->required();
+  revoke.add_option("--reason", options.reason, "For the audit log")->required();
+}
+
+void AddAdmin(CLI::App& app, Command& chosen) {
+  const CommandGroup<AdminOptions> group(
+      AddFamily(app, "admin", "Audit, back up and check the registry"), chosen);
+  AdminOptions& options = group.options();
+  CLI::App& audit =
+      group.AddWithJson("audit", "Print and verify a namespace's audit log", ShowAudit);
+  audit.add_option("NAMESPACE", options.namespace_name, "Its name")->required();
+  audit.add_option("--expect", options.expect, "Fail unless it still holds this entry")
+      ->type_name("DIGEST");
+  group.Add("backup", "Copy the store while it serves", BackUp)
+      .add_option("FILE", options.file, "Where to")
+      ->required();
+  CLI::App& restore = group.AddWithJson("restore", "Fill the store from a backup", Restore);
+  restore.add_option("FILE", options.file, "The backup")->required();
+  restore.add_flag("--replace", options.replace, "Even if the store is not empty");
+  group.AddWithJson("check", "Check every hash, signature and audit chain", CheckStore);
+  group.AddWithJson("gc", "Delete the files that no version needs", CollectBlobs)
+      .add_flag("--dry-run", options.dry_run, "Only count them");
+}
+
+}  // namespace
+
+void AddRegistryCommands(CLI::App& app, CLI::App& skill, Command& chosen) {
+  AddPublish(skill, chosen);
+  AddVersions(skill, chosen);
+  AddLocking(skill, chosen);
+  AddNamespace(app, chosen);
+  AddAdmin(app, chosen);
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,86 @@
+#include "cli/registry/lock_file.h"
+
+#include <vector>
+
+#include "common/attest/release.h"
+#include "common/base/limits.h"
+#include "common/base/proto.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/skill/pack.h"
+
+namespace deft::cli {
+namespace {
+
+constexpr uint32_t kFormat = 1;
+
+}  // namespace
+
+StatusOr<LockedSkills> ReadLockFile(const fs::path& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadHostFile(path, kMaxFileBytes));
+  v1::LockFile lock;
+  RETURN_IF_ERROR(
+      Annotate(FromJson(std::string_view(text).substr(
+                            text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0),
+                        lock),
+               path.native()));
+  if (lock.format() != kFormat)
+    return FailedPrecondition("{} has the format {}, and this Deft reads only {}", path.string(),
+                              lock.format(), kFormat);
+  LockedSkills skills;
+  for (const v1::LockedSkill& skill : lock.skills()) {
+    RETURN_IF_ERROR(Annotate(CheckFileName(skill.name()), path.native()));
+    if (!skills.emplace(skill.name(), skill).second)
+      return InvalidArgument("{} names {} twice", path.string(), Quote(skill.name()));
+  }
+  return skills;
+}
+
+Status WriteLockFile(const fs::path& path, const LockedSkills& skills) {
+  v1::LockFile lock;
+  lock.set_format(kFormat);
+  for (const auto& [name, skill] : skills) *lock.add_skills() = skill;
+  return ReplaceHostFile(path, ToJson(lock, JsonStyle::kIndented));
+}
+
+std::string NameOf(const v1::LockedSkill& skill) {
+  return fmt::format("{}/{}@{}", skill.namespace_(), skill.name(), skill.version());
+}
+
+StatusOr<v1::Review> VerifyLocked(const v1::LockedSkill& skill, const Trust& trust,
+                                  const std::string& tenant) {
+  ASSIGN_OR_RETURN(const VerifiedRelease verified, VerifiedRelease::Verify(skill.release(), trust));
+  const v1::Release& release = verified.statement();
+  if (release.tenant() != NamespaceOwner(tenant, release.namespace_()))
+    return PermissionDenied("the release is refused: it is another tenant's");
+  if (VersionName(release) != NameOf(skill) || release.digest() != skill.digest() ||
+      release.digest() != Digest::Of(skill.manifest()).text()) {
+    return PermissionDenied("the release is refused: it is that of {} {}", VersionName(release),
+                            release.digest());
+  }
+  return VerifyReview(skill.review(), release, trust.registry);
+}
+
+Status CheckFolder(const fs::path& folder, const v1::LockedSkill& skill) {
+  ASSIGN_OR_RETURN(const SkillBundle found, PackSkill(folder));
+  if (found.digest().text() == skill.digest()) return OkStatus();
+  ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(skill.manifest()));
+  std::map<std::string, v1::FileEntry> expected;
+  for (const v1::FileEntry& file : manifest.files()) expected[file.path()] = file;
+  std::vector<std::string> differences;
+  for (const v1::FileEntry& file : found.manifest().files()) {
+    const auto wanted = expected.extract(file.path());
+    if (wanted.empty()) {
+      differences.push_back(file.path() + " was added");
+    } else if (wanted.mapped().digest() != file.digest()) {
+      differences.push_back(file.path() + " has changed");
+    } else if (wanted.mapped().executable() != file.executable()) {
+      differences.push_back(file.path() + " has another execute bit");
+    }
+  }
+  for (const auto& [path, file] : expected) differences.push_back(path + " is missing");
+  return DataLoss("{} is not {}: {}", folder.string(), NameOf(skill),
+                  Abbreviate(Join(differences, "; "), 2'000));
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,139 @@
+// `deft skill publish`.
+#include <map>
+#include <optional>
+
+#include "cli/intake/intake.h"
+#include "cli/registry/calls.h"
+#include "cli/registry/commands.h"
+#include "cli/registry/describe.h"
+#include "cli/terminal.h"
+#include "common/async/workers.h"
+#include "common/clients/registry_client.h"
+#include "common/skill/folder.h"
+
+namespace deft::cli {
+namespace {
+
+void PrintRemarks(const v1::SkillVersion& version, const std::string& label) {
+  for (v1::Diagnostic diagnostic : version.diagnostics()) {
+    diagnostic.set_file(JoinPath(label, diagnostic.file()));
+    PrintNote(FormatDiagnostic(diagnostic));
+  }
+  for (const v1::ScanFinding& finding : version.gate().findings())
+    PrintNote(Describe(finding, label));
+  if (const v1::GateRun& tests = version.gate().tests(); version.gate().has_tests()) {
+    PrintNote(fmt::format("{}: its tests {}", label, tests.passed() ? "passed" : "failed"));
+    for (const std::string_view line :
+         SplitLines(tests.passed() ? std::string_view() : tests.output()))
+      PrintNote(fmt::format("  {}", line));
+  }
+  PrintBlockers(version);
+}
+
+std::string_view Verdict(const v1::PublishSkillResponse& response, bool was_pending, bool dry_run) {
+  if (dry_run) return "checked";
+  if (response.skill_version().state() == v1::VERSION_STATE_PENDING) return "pending";
+  return response.created() || was_pending ? "published" : "unchanged";
+}
+
+struct Publisher {
+  // Returns whether every skill there went in. One that does not, does not stop the rest.
+  StatusOr<bool> PublishAll(const std::string& source) {
+    ASSIGN_OR_RETURN(const Intake intake, Intake::Open(source, options.ref, options.subfolder));
+    const StatusOr<FoundSkills> found = FindSkills(intake.path);
+    if (intake.scratch && absl::IsNotFound(found.status()))
+      return NotFound("{} holds no SKILL.md", intake.LabelOf(intake.path));
+    RETURN_IF_ERROR(found.status());
+    for (const v1::Diagnostic& diagnostic : found->diagnostics)
+      PrintNote(FormatDiagnostic(diagnostic));
+    bool all_well = true;
+    size_t begun = 0;
+    for (const fs::path& folder : found->folders) {
+      const std::string label = intake.LabelOf(folder);
+      if (found->folders.size() > 1)
+        PrintNote(fmt::format("[{}/{}] {}", ++begun, found->folders.size(), label));
+      all_well = Report(Annotate(Publish(intake, folder, label), label + " was not published")) ==
+                     kSuccess &&
+                 all_well;
+    }
+    return all_well;
+  }
+
+  Status Publish(const Intake& intake, const fs::path& folder, const std::string& label) {
+    const SkillFolder skill = ReadSkillFolder(folder, Reading::kLenient);
+    if (!skill.reading.ok() || !skill.bundle) {
+      for (const v1::Diagnostic& diagnostic : skill.reading.diagnostics)
+        PrintNote(ReplaceAll(FormatDiagnostic(diagnostic), folder.native(), label));
+      return InvalidArgument("it does not load");
+    }
+    // A second skill of one name would otherwise become the next version of the first.
+    const std::string& name = skill.reading.frontmatter.name();
+    if (published.contains(name))
+      return AlreadyExists("{} has the same name, {}", published[name], Quote(name));
+
+    v1::PublishHeader header;
+    header.set_namespace_(options.namespace_name);
+    header.set_version(options.version);
+    header.set_folder_name(intake.NameOf(folder));
+    header.set_validate_only(options.dry_run);
+    *header.mutable_origin() = intake.OriginOf(folder);
+    const CallOptions call{registry.config().token()};
+    StatusOr<v1::PublishSkillResponse> response =
+        workers.BlockOn(uploader->Publish(call, header, *skill.bundle));
+    if (absl::IsUnavailable(response.status()))
+      return Unavailable("{}. Is `deft dev` running?", MessageOf(response.status()));
+    RETURN_IF_ERROR(response.status());
+    published[name] = label;
+
+    v1::SkillVersion& version = *response->mutable_skill_version();
+    const bool was_pending = version.state() == v1::VERSION_STATE_PENDING;
+    if (key && !options.dry_run) {
+      v1::VersionId id = IdOf(version);
+      id.set_namespace_(options.namespace_name);
+      id.set_name(name);
+      ASSIGN_OR_RETURN(version, Annotate(Sign(registry, id, skill.bundle->digest().text(), *key),
+                                         "it was submitted, but cannot be signed"));
+    }
+    PrintRemarks(version, label);
+    if (const std::string& latest = response->latest_version();
+        !was_pending && !options.dry_run && latest != version.version()) {
+      PrintNote(fmt::format("note: agents get {} only by asking for it, since `latest` is {}",
+                            NameOf(version), latest.empty() ? "not set" : latest));
+    }
+    if (options.json) {
+      PrintJson(*response);
+    } else {
+      PrintLine(fmt::format("{} {} {}", Verdict(*response, was_pending, options.dry_run),
+                            NameOf(version), version.digest()));
+    }
+    return OkStatus();
+  }
+
+  const PublishOptions& options;
+  const Registry& registry;
+  std::unique_ptr<RegistryClient> uploader;
+  std::optional<SigningKey> key;
+  std::map<std::string, std::string> published;
+  Workers workers{1};
+};
+
+}  // namespace
+
+StatusOr<int> PublishSkills(const PublishOptions& options) {
+  RETURN_IF_ERROR(CheckNamespace(options.namespace_name));
+  ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
+  Publisher publisher{options, registry};
+  ASSIGN_OR_RETURN(publisher.uploader,
+                   RegistryClient::Create(registry.config().registry(), registry.config().trust()));
+  if (!options.key.empty()) {
+    ASSIGN_OR_RETURN(publisher.key, SigningKey::Load(options.key));
+  }
+  bool all_well = true;
+  for (const std::string& source : options.sources) {
+    const StatusOr<bool> went_in = publisher.PublishAll(source);
+    all_well = Report(went_in.status()) == kSuccess && *went_in && all_well;
+  }
+  return all_well ? kSuccess : kFailure;
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,146 @@
+// `deft skill list` and `show`.
+#include <unistd.h>
+
+#include "cli/registry/calls.h"
+#include "cli/registry/commands.h"
+#include "cli/registry/describe.h"
+#include "cli/terminal.h"
+#include "common/attest/release.h"
+#include "common/skill/needs.h"
+
+namespace deft::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// That the files are those of the digest, and that trusted keys released them under this name.
+Status VerifyShown(const v1::SkillVersion& version, const v1::ClientConfig& config) {
+  ASSIGN_OR_RETURN(const Manifest manifest,
+                   Manifest::Of({version.files().begin(), version.files().end()}));
+  if (manifest.digest().text() != version.digest())
+    return PermissionDenied("its files are not those of its digest");
+  if (version.state() != v1::VERSION_STATE_RELEASED) return OkStatus();
+  ASSIGN_OR_RETURN(const Trust trust, Trust::Load(config.trust()));
+  ASSIGN_OR_RETURN(const auto release, VerifiedRelease::Verify(version.release(), trust));
+  ASSIGN_OR_RETURN(const v1::Release expected, ReleaseOf(config, IdOf(version), version.digest()));
+  if (release.statement().SerializeAsString() != expected.SerializeAsString())
+    return PermissionDenied("the release is refused: it is not that of these files");
+  return VerifyReview(version.review(), expected, trust.registry).status();
+}
+
+Rows Facts(const v1::SkillVersion& version, const v1::Skill& skill) {
+  Rows rows;
+  const auto add = [&](const std::string& name, const std::string& value) {
+    if (!value.empty()) rows.push_back({"", name, value});
+  };
+  v1::Act submission;
+  submission.set_user(version.publisher());
+  *submission.mutable_time() = version.create_time();
+  add("description", RevealInvisible(version.frontmatter().description()));
+  add("digest", version.digest());
+  add("state", StateOf(version));
+  if (version.state() == v1::VERSION_STATE_RELEASED)
+    add("signature", "verified against the trust roots");
+  for (const std::string& id : version.publisher_key_ids()) add("publisher key", id);
+  add("submitted by", Describe(submission));
+  add("from", Describe(version.origin()));
+  for (const v1::Act& approval : version.approvals()) add("approved by", Describe(approval));
+  if (version.has_rejection()) add("rejected by", Describe(version.rejection()));
+  if (version.has_deprecation()) add("deprecated by", Describe(version.deprecation()));
+  if (version.has_revocation()) add("revoked by", Describe(version.revocation()));
+  for (const std::string& blocker : version.blockers()) add("blocked", blocker);
+  const v1::GateReport& gate = version.gate();
+  for (const std::string& need : ListNeeds(gate.needs())) add("needs", need);
+  const std::string_view outcome = gate.tests().passed() ? "passed" : "failed";
+  add("tests",
+      gate.test_command().empty()
+          ? "none"
+          : fmt::format("{}: {}", gate.has_tests() ? outcome : "not run", gate.test_command()));
+  for (const v1::GateRun& run : gate.scanners())
+    add("scanner", fmt::format("{}: {}", run.name(), run.passed() ? "ran" : "gave no report"));
+  add("versions", DescribeVersions(skill));
+  return rows;
+}
+
+void PrintVersion(const v1::SkillVersion& version, const v1::Skill& skill) {
+  PrintLine(NameOf(version));
+  PrintTable(Facts(version, skill));
+  Rows files;
+  for (const v1::FileEntry& file : version.files()) {
+    files.push_back({"", std::string(ShortDigest(file.digest())), std::to_string(file.size()),
+                     file.executable() ? "x" : "-", RevealInvisible(file.path())});
+  }
+  PrintLine("files");
+  PrintTable(files);
+  for (const v1::Diagnostic& diagnostic : version.diagnostics())
+    PrintLine(FormatDiagnostic(diagnostic));
+  for (const v1::ScanFinding& finding : version.gate().findings()) PrintLine(Describe(finding, ""));
+  const auto print_if_failed = [](const v1::GateRun& run) {
+    if (run.has_receipt() && !run.passed())
+      PrintText(fmt::format("the output of {}\n{}\n", run.name(), run.output()));
+  };
+  print_if_failed(version.gate().tests());
+  std::ranges::for_each(version.gate().scanners(), print_if_failed);
+}
+
+StatusOr<int> ListPending(const Registry& registry, const VersionOptions& options) {
+  if (options.reference.empty()) return InvalidArgument("--pending needs a namespace");
+  v1::ListSubmissionsRequest request;
+  request.set_namespace_(options.reference);
+  Rows rows;
+  RETURN_IF_ERROR(registry.ForEachPage(
+      &Registry::Stub::ListSubmissions, request, [&](const v1::ListSubmissionsResponse& page) {
+        for (const v1::SkillVersion& version : page.skill_versions()) {
+          if (options.json) PrintJson(version);
+          rows.push_back({NameOf(version),
+                          version.publisher() + (version.origin().via_agent() ? " (agent)" : ""),
+                          ShortTime(version.create_time()), Join(version.blockers(), "; ")});
+        }
+      }));
+  if (!options.json) PrintTable({"VERSION", "BY", "SINCE", "BLOCKED"}, rows, "Nothing is pending.");
+  return kSuccess;
+}
+
+}  // namespace
+
+StatusOr<int> ListSkills(const VersionOptions& options) {
+  ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
+  if (options.pending) return ListPending(registry, options);
+  v1::ListSkillsRequest request;
+  request.set_namespace_(options.reference);
+  Rows rows;
+  RETURN_IF_ERROR(registry.ForEachPage(
+      &Registry::Stub::ListSkills, request, [&](const v1::ListSkillsResponse& page) {
+        for (const v1::Skill& skill : page.skills()) {
+          if (options.json) PrintJson(skill);
+          const auto latest = skill.tags().find(kLatestTag);
+          rows.push_back({JoinPath(skill.namespace_(), skill.name()),
+                          latest != skill.tags().end() ? latest->second : "-",
+                          Abbreviate(skill.description(), 80)});
+        }
+      }));
+  if (options.json) return kSuccess;
+  if (rows.empty()) PrintNote("There are no skills. Add one with `deft skill publish`.");
+  PrintTable(rows);
+  return kSuccess;
+}
+
+StatusOr<int> ShowSkill(const VersionOptions& options) {
+  ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
+  ASSIGN_OR_RETURN(const v1::SkillVersion version, ResolveVersion(registry, options.reference));
+  RETURN_IF_ERROR(VerifyShown(version, registry.config()));
+  if (options.sbom) {
+    v1::GetSbomRequest request;
+    *request.mutable_id() = IdOf(version);
+    ASSIGN_OR_RETURN(const auto response, registry.Call(&Registry::Stub::GetSbom, request));
+    WriteRaw(STDOUT_FILENO, response.sbom());
+  } else if (options.json) {
+    PrintJson(version);
+  } else {
+    ASSIGN_OR_RETURN(const v1::Skill skill, GetSkill(registry, IdOf(version)));
+    PrintVersion(version, skill);
+  }
+  return kSuccess;
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,15 @@
+// How many tokens a model will see in a text, without its tokenizer.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace deft {
+
+// Four ASCII characters make one token, and any other character a token and a quarter.
+size_t EstimateTokens(std::string_view text);
+
+// The longest start of `text` that is estimated at no more than `tokens`.
+std::string_view FirstTokens(std::string_view text, size_t tokens);
+
+}  // namespace deft

@@ -1,0 +1,41 @@
+// What a skill declares in its `metadata`, where every value is a string that other hosts pass
+// over.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/status.h"
+#include "common/skill/diagnostic.h"
+#include "common/skill/version.h"
+#include "deft/v1/gate.pb.h"
+
+namespace deft {
+
+// A value as text. The items of a list are joined by commas.
+std::string MetadataText(const v1::Frontmatter& frontmatter, const std::string& key);
+
+// Whatever is malformed is left out, with a warning.
+v1::Needs ReadNeeds(const v1::Frontmatter& frontmatter, Diagnostics& warnings);
+
+// Each as "programs: git", sorted, for a person to read or to compare.
+std::vector<std::string> ListNeeds(const v1::Needs& needs);
+
+// Where skills are to run.
+class Platform {
+ public:
+  // `runtimes` is from a name to its version. With none, no skill's runtimes are checked.
+  //
+  // INVALID_ARGUMENT: a version is malformed.
+  static StatusOr<Platform> Create(const google::protobuf::Map<std::string, std::string>& runtimes);
+
+  // FAILED_PRECONDITION: the message says what the skill needs, and what is here.
+  Status Check(const v1::Compatibility& wanted) const;
+
+ private:
+  std::map<std::string, Version, std::less<>> runtimes_;
+};
+
+}  // namespace deft

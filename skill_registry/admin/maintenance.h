@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "common/crypto/keys.h"
+#include "skill_registry/store/skill_store.h"
+
+namespace deft::registry {
+
+// The calls that cover the whole store. registry.proto gives the contracts. Thread-safe.
+class Maintenance {
+ public:
+  // `trusted` are the registry's keys, past and present.
+  Maintenance(SkillStore& store, SigningKey key, KeySet trusted)
+      : store_(store), key_(std::move(key)), trusted_(std::move(trusted)) {}
+
+  // In backup.cc. `send` returns false once the client has gone, and `receive` nothing at the end.
+  Status Backup(const Caller& caller, const std::function<bool(std::string)>& send) const;
+  StatusOr<v1::RestoreResponse> Restore(const Caller& caller, bool replace,
+                                        const std::function<std::optional<std::string>()>& receive);
+
+  // In integrity.cc.
+  StatusOr<v1::CheckStoreResponse> Check(const Caller& caller) const;
+  StatusOr<v1::CollectBlobsResponse> Collect(const Caller& caller, bool validate_only);
+
+ private:
+  static Status CheckOperator(const Caller& caller, std::string_view action) {
+    return caller.via_agent ? PermissionDenied("{} is not for an agent", action)
+                            : caller.Require(kPlatformAdminRole, action);
+  }
+
+  SkillStore& store_;
+  const SigningKey key_;
+  const KeySet trusted_;
+  // A restore stages blobs that nothing yet refers to, which a collection would delete.
+  std::mutex unreferenced_blobs_;
+};
+
+}  // namespace deft::registry

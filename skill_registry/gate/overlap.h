@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/attest/index.h"
+#include "common/base/lru_cache.h"
+#include "common/base/mutex.h"
+#include "common/skill/diagnostic.h"
+#include "skill_registry/store/namespace.h"
+
+namespace deft::registry {
+
+// Finds the released skill whose description a model could not tell from a new one's. It keeps each
+// namespace's words, so that publishing many skills does not read them all each time. Thread-safe.
+class Overlaps {
+ public:
+  // Adds a warning if another skill has at least 60% of the words that the two have in all.
+  Status Check(const NamespaceReader& space, const v1::Frontmatter& frontmatter,
+               Diagnostics& advice);
+
+  // Spares a reading after a change in which `skill` alone was released.
+  void Note(const NamespaceWriter& space, const v1::Skill& skill);
+
+ private:
+  struct Descriptions {
+    Mutex mutex;
+    IndexPosition position ABSL_GUARDED_BY(mutex);
+    std::map<std::string, std::vector<uint32_t>> words
+        ABSL_GUARDED_BY(mutex);  // By the skill's name.
+  };
+
+  LruCache<std::shared_ptr<Descriptions>> namespaces_{64};
+};
+
+}  // namespace deft::registry

@@ -1,0 +1,154 @@
+#include "skill_registry/gate/sandboxed_checks.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/time/clock.h>
+
+#include "common/attest/release.h"
+#include "common/auth/token.h"
+#include "common/base/proto.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/files/tree.h"
+#include "common/skill/needs.h"
+#include "common/skill/pack.h"
+#include "skill_registry/gate/sarif.h"
+#include "skill_registry/gate/scan.h"
+
+namespace deft::registry {
+namespace {
+
+constexpr size_t kOutputCharacters = 4'000;
+
+v1::GateRun RunOf(std::string name, std::string command, const ExecutedCommand& executed,
+                  const std::string& output) {
+  v1::GateRun run;
+  run.set_name(std::move(name));
+  run.set_command(std::move(command));
+  *run.mutable_receipt() = executed.envelope;
+  const v1::Outcome& outcome = executed.receipt.outcome();
+  const std::string text = ToValidUtf8(MaskSecrets(ToValidUtf8(output)));
+  run.set_output(fmt::format("{}{}[{}]", LastCharacters(text, kOutputCharacters),
+                             text.empty() || text.ends_with('\n') ? "" : "\n",
+                             outcome.termination() == v1::TERMINATION_TIMED_OUT
+                                 ? "Timed out"
+                                 : fmt::format("Exit code {}", outcome.exit_code())));
+  return run;
+}
+
+}  // namespace
+
+std::string TestCommandOf(const v1::Frontmatter& frontmatter, const SkillBundle& bundle) {
+  if (std::string declared = MetadataText(frontmatter, "test-command"); !declared.empty())
+    return declared;
+  const std::vector<v1::FileEntry>& files = bundle.manifest().files();
+  if (std::ranges::count(files, "tests/run.sh", &v1::FileEntry::path) > 0)
+    return "bash tests/run.sh";
+  const auto is_python_test = [](const v1::FileEntry& file) {
+    return ParentOf(file.path()) == "tests" && NameOf(file.path()).starts_with("test") &&
+           file.path().ends_with(".py");
+  };
+  if (std::ranges::none_of(files, is_python_test)) return "";
+  // Before Python 3.12, `-m unittest` passes when it finds no test, as among tests written for
+  // pytest.
+  return "python3 -c 'import unittest as u; r = "
+         "u.TextTestRunner().run(u.TestLoader().discover(\"tests\")); "
+         "raise SystemExit(not (r.testsRun and r.wasSuccessful()))'";
+}
+
+StatusOr<std::unique_ptr<SandboxedChecks>> SandboxedChecks::Create(const v1::Config& config,
+                                                                   SigningKey key) {
+  const v1::RegistryConfig& registry = config.registry();
+  if (!registry.has_sandbox()) {
+    if (registry.scanners().empty()) return nullptr;
+    return InvalidArgument("registry.scanners needs registry.sandbox");
+  }
+  std::unique_ptr<SandboxedChecks> checks(new SandboxedChecks(std::move(key)));
+  ASSIGN_OR_RETURN(checks->sandbox_, SandboxClient::Create(registry.sandbox(), config.trust()));
+  checks->timeout_ = DurationOr(registry.check_timeout(), absl::Minutes(2));
+  for (const auto& [name, given] : registry.scanners()) {
+    if (!CheckNamespace(name).ok() || given.command().empty()) {
+      return InvalidArgument(
+          "registry.scanners.{} needs a command, and a name of lower-case letters, digits and "
+          "hyphens",
+          name);
+    }
+    Scanner& scanner = checks->scanners_[name];
+    scanner.command.assign(given.command().begin(), given.command().end());
+    if (given.files_dir().empty()) continue;
+    ASSIGN_OR_RETURN(scanner.files,
+                     Annotate(PackSkill(given.files_dir()), "registry.scanners." + name));
+  }
+  return checks;
+}
+
+StatusOr<ExecutedCommand> SandboxedChecks::Execute(const Caller& submitter,
+                                                   const v1::SkillVersion& version,
+                                                   const SkillBundle& bundle, v1::Command command,
+                                                   MemoryHost& host) {
+  v1::SkillSet set;
+  *set.add_skills() = host.Offer(version.name(), bundle);
+  command.set_skill_set_digest(host.Offer(set.SerializeAsString()));
+  *command.mutable_limits()->mutable_timeout() = ToProto(timeout_);
+  const CallOptions options{MintToken({submitter.tenant, submitter.user}, kRegistryName,
+                                      kSandboxName, absl::Now() + absl::Minutes(5), key_)};
+  StatusOr<ExecutedCommand> executed = tasks_.BlockOn(sandbox_->Execute(options, command, host));
+  if (executed.ok()) return executed;
+  // Whatever it is, it is not the submitter's credential.
+  return Status(absl::IsInvalidArgument(executed.status()) ? StatusCode::kInvalidArgument
+                                                           : StatusCode::kUnavailable,
+                fmt::format("the check {} could not be run, and nothing was stored: {}",
+                            command.call_id(), MessageOf(executed.status())));
+}
+
+StatusOr<v1::GateRun> SandboxedChecks::RunTests(const Caller& submitter,
+                                                const v1::SkillVersion& version,
+                                                const SkillBundle& bundle) {
+  v1::Command command;
+  command.set_call_id("tests");
+  for (const std::string& argument :
+       std::vector<std::string>{"env", "--chdir", JoinPath(kSkillsPath, version.name()), "bash",
+                                "-c", version.gate().test_command()}) {
+    command.add_argv(argument);
+  }
+  MemoryHost host;
+  ASSIGN_OR_RETURN(const ExecutedCommand executed,
+                   Execute(submitter, version, bundle, std::move(command), host));
+  v1::GateRun run =
+      RunOf("tests", version.gate().test_command(), executed, host.out() + host.err());
+  run.set_passed(executed.receipt.outcome().exit_code() == 0);
+  return run;
+}
+
+StatusOr<v1::GateRun> SandboxedChecks::RunScanner(const Caller& submitter, const std::string& name,
+                                                  const v1::SkillVersion& version,
+                                                  const SkillBundle& bundle,
+                                                  std::vector<v1::ScanFinding>& findings) {
+  const auto scanner = scanners_.find(name);
+  if (scanner == scanners_.end())
+    return FailedPrecondition("the policy names the scanner {}, which the registry no longer has",
+                              name);
+  const std::string folder = JoinPath(kSkillsPath, version.name());
+  MemoryHost host;
+  v1::Command command;
+  command.set_call_id(name);
+  command.mutable_argv()->Add(scanner->second.command.begin(), scanner->second.command.end());
+  command.add_argv(folder);
+  if (const std::optional<SkillBundle>& files = scanner->second.files) {
+    host.Offer(name, *files);
+    v1::Mount& mount = *command.add_mounts();
+    mount.set_path("/scanner");
+    mount.set_tree_digest(host.Offer(EncodeTree(files->manifest().FilesAndFolders())));
+  }
+  ASSIGN_OR_RETURN(const ExecutedCommand executed,
+                   Execute(submitter, version, bundle, command, host));
+  const Status read = MoveInto(findings, ReadSarif(host.out(), name, folder));
+  v1::GateRun run =
+      RunOf(name, Join(command.argv(), " "), executed,
+            host.err() + (read.ok() ? "" : fmt::format("Its output is {}.", MessageOf(read))));
+  run.set_passed(read.ok());
+  return run;
+}
+
+}  // namespace deft::registry

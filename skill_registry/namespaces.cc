@@ -1,0 +1,97 @@
+#include "skill_registry/namespaces.h"
+
+#include <algorithm>
+
+#include "common/attest/release.h"
+#include "common/base/proto.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/skill/version.h"
+
+namespace deft::registry {
+
+StatusOr<NamespaceId> Namespaces::IdOf(const Caller& caller, const std::string& name) {
+  RETURN_IF_ERROR(CheckNamespace(name));
+  return NamespaceId{NamespaceOwner(caller.tenant, name), name};
+}
+
+Status Namespaces::Read(
+    const Caller& caller, const std::string& name, Right right,
+    const std::function<Status(const NamespaceReader&, const Policy&)>& read) const {
+  ASSIGN_OR_RETURN(const NamespaceId id, IdOf(caller, name));
+  return store_.Read(id, [&](const NamespaceReader& space) -> Status {
+    RETURN_IF_ERROR(CheckRight(caller, right, id, PolicyOf(space)));
+    return read(space, PolicyOf(space));
+  });
+}
+
+Status Namespaces::Change(
+    const Caller& caller, const std::string& name, Right right,
+    const std::function<Status(NamespaceWriter&, const Policy&)>& change) const {
+  ASSIGN_OR_RETURN(const NamespaceId id, IdOf(caller, name));
+  return store_.Change(id, caller, [&](NamespaceWriter& space) -> Status {
+    RETURN_IF_ERROR(CheckRight(caller, right, id, PolicyOf(space)));
+    return change(space, PolicyOf(space));
+  });
+}
+
+StatusOr<v1::GetPolicyResponse> Namespaces::GetPolicy(const Caller& caller,
+                                                      const v1::GetPolicyRequest& request) const {
+  v1::GetPolicyResponse response;
+  RETURN_IF_ERROR(Read(caller, request.namespace_(), Right::kInspect,
+                       [&](const NamespaceReader& space, const Policy& policy) {
+                         *response.mutable_policy() = policy;
+                         response.set_revision(space.record().policy_revision());
+                         *response.mutable_revoked_key_ids() = space.record().revoked_key_ids();
+                         return OkStatus();
+                       }));
+  return response;
+}
+
+StatusOr<v1::SetPolicyResponse> Namespaces::SetPolicy(const Caller& caller,
+                                                      const v1::SetPolicyRequest& request) const {
+  v1::SetPolicyResponse response;
+  RETURN_IF_ERROR(Change(
+      caller, request.namespace_(), Right::kAdminister,
+      [&](NamespaceWriter& space, const Policy& old) -> Status {
+        if (!request.has_policy()) return InvalidArgument("policy is not set");
+        ASSIGN_OR_RETURN(*response.mutable_policy(), CompletePolicy(request.policy(), scanners_));
+        const Policy& policy = response.policy();
+        if (space.id().name == kSystemNamespace && !ReadersOf(policy).empty())
+          return InvalidArgument("everyone reads {}", kSystemNamespace);
+        NamespaceRecord& record = space.mutable_record();
+        response.set_revision(record.policy_revision());
+        if (record.has_policy() && old.SerializeAsString() == policy.SerializeAsString())
+          return OkStatus();
+        if (request.has_revision() && request.revision() != record.policy_revision()) {
+          return Aborted("the policy is at revision {}, not {}", record.policy_revision(),
+                         request.revision());
+        }
+        if (ReadersOf(old) != ReadersOf(policy)) space.ChangeIndex();
+        *record.mutable_policy() = policy;
+        record.set_policy_revision(record.policy_revision() + 1);
+        response.set_revision(record.policy_revision());
+        return space.Log("set-policy", nullptr, ToJson(policy));
+      }));
+  return response;
+}
+
+Status CheckSkillName(std::string_view name) {
+  RETURN_IF_ERROR(Annotate(CheckFileName(name), "not a skill's name"));
+  if (name.find('@') == std::string_view::npos) return OkStatus();
+  return InvalidArgument("the name {} holds @, which separates a name from a version", Quote(name));
+}
+
+Status CheckRemark(std::string_view text, std::string_view field, bool is_required) {
+  if (is_required && Trim(text).empty()) return InvalidArgument("give a {}, for the record", field);
+  return CountCharacters(text) <= 1'000 ? OkStatus()
+                                        : InvalidArgument("the {} is over 1,000 characters", field);
+}
+
+StatusOr<v1::SkillVersion> FindVersion(const NamespaceReader& space, const v1::VersionId& id) {
+  RETURN_IF_ERROR(CheckSkillName(id.name()));
+  ASSIGN_OR_RETURN(const Version version, Version::Parse(id.version()));
+  return space.GetVersion(id.name(), version.ToString());
+}
+
+}  // namespace deft::registry

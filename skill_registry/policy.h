@@ -1,0 +1,44 @@
+// A namespace's policy, and who it lets do what.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/auth/caller.h"
+#include "common/base/status.h"
+#include "deft/v1/gate.pb.h"
+#include "skill_registry/store/namespace.h"
+
+namespace deft::registry {
+
+enum class Right {
+  kRead,
+  kInspect,  // What is not released, and the audit log: for whoever may do more than read.
+  kSubmit,
+  kApprove,
+  kRevoke,  // For approvers and administrators alike.
+  kAdminister,
+};
+
+// `policy` with its defaults filled in.
+//
+// INVALID_ARGUMENT: a principal or a key is malformed, or it names none of `scanners`.
+StatusOr<v1::NamespacePolicy> CompletePolicy(v1::NamespacePolicy policy,
+                                             const std::set<std::string>& scanners);
+
+// PERMISSION_DENIED: the message says who has the right. An agent may only read and submit.
+Status CheckRight(const Caller& caller, Right right, const NamespaceId& id,
+                  const v1::NamespacePolicy& policy);
+
+// For the index. Empty if everyone may.
+std::vector<std::string> ReadersOf(const v1::NamespacePolicy& policy);
+
+// Whether one of the policy's keys is among `key_ids`, or it has none.
+bool IsSignedEnough(const v1::NamespacePolicy& policy,
+                    const google::protobuf::RepeatedPtrField<std::string>& key_ids);
+
+bool IsPublisherKey(const v1::NamespacePolicy& policy, const std::string& key_id);
+
+}  // namespace deft::registry

@@ -1,0 +1,70 @@
+#include "skill_registry/release/blockers.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "common/base/text.h"
+#include "skill_registry/policy.h"
+
+namespace deft::registry {
+namespace {
+
+constexpr std::string_view kRerun = "submit it again";
+
+std::string TestsBlocker(const v1::GateReport& gate, v1::TestPolicy policy) {
+  if (policy < v1::TEST_POLICY_IF_PRESENT || gate.tests().passed()) return "";
+  if (gate.test_command().empty())
+    return policy == v1::TEST_POLICY_REQUIRED ? "it has no tests, which this namespace requires"
+                                              : "";
+  return gate.has_tests()
+             ? "its tests failed"
+             : fmt::format("its tests have not been run: {}, to a registry that has a sandbox",
+                           kRerun);
+}
+
+uint32_t ApprovalsNeeded(const v1::SkillVersion& version, const v1::NamespacePolicy& policy) {
+  if (version.origin().via_agent()) return std::max(policy.approvals(), 1U);
+  const Caller submitter{
+      .user = version.publisher(),
+      .roles = {version.publisher_roles().begin(), version.publisher_roles().end()}};
+  return submitter.IsNamedBy(policy.trusted_submitters()) ? 0 : policy.approvals();
+}
+
+}  // namespace
+
+v1::SkillVersion WithBlockers(v1::SkillVersion version, const v1::NamespacePolicy& policy) {
+  if (version.state() != v1::VERSION_STATE_PENDING) return version;
+  const v1::GateReport& gate = version.gate();
+  if (policy.strictness() == v1::STRICTNESS_STRICT && !gate.is_strictly_valid())
+    version.add_blockers("it fails the strict reading");
+
+  std::vector<uint32_t> open;
+  for (const v1::ScanFinding& finding : gate.findings()) {
+    if (finding.risk() >= policy.block_at() && !finding.has_waiver())
+      open.push_back(finding.number());
+  }
+  if (!open.empty())
+    version.add_blockers(fmt::format("{} must be mended or waived: {}",
+                                     Plural(open.size(), "finding"), fmt::join(open, ", ")));
+  for (const std::string& name : policy.scanners()) {
+    const auto run = std::ranges::find(gate.scanners(), name, &v1::GateRun::name);
+    if (run != gate.scanners().end() && run->passed()) continue;
+    version.add_blockers(
+        fmt::format("the scanner {} {}: {}", name,
+                    run == gate.scanners().end() ? "has not been run" : "gave no report", kRerun));
+  }
+  if (std::string tests = TestsBlocker(gate, policy.tests()); !tests.empty())
+    version.add_blockers(std::move(tests));
+  if (!IsSignedEnough(policy, version.publisher_key_ids()))
+    version.add_blockers("it needs the signature of one of the namespace's publisher keys");
+
+  const uint32_t given = version.approvals_size();
+  if (const uint32_t needed = ApprovalsNeeded(version, policy); given < needed) {
+    version.add_blockers(fmt::format(
+        "it needs {}", Plural(needed - given, given > 0 ? "more approval" : "approval")));
+  }
+  return version;
+}
+
+}  // namespace deft::registry

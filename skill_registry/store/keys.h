@@ -1,0 +1,52 @@
+// The registry's store, format 1:
+//   tenant, "namespace", namespace                   NamespaceRecord
+//   tenant, "skill", namespace, name                 v1::Skill, once a version is released
+//   tenant, "version", namespace, name, version      v1::SkillVersion, in any state
+//   tenant, "pending", namespace, name, version      nothing: that version is pending
+//   tenant, "sbom", namespace, name, version         its bill of materials
+//   tenant, "audit", namespace, number               the JSON of a v1::AuditEntry
+//   tenant, "blob", digest                           the bytes
+//   "", "namespaces", tenant, namespace              nothing: it has a NamespaceRecord
+//   "", "epoch"                                      in decimal; 1 if absent
+//   "", "signer"                                     the ID of the key that signed every release
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "common/storage/database.h"
+
+namespace deft::registry {
+
+inline constexpr std::string_view kStoreKind = "deft-registry";
+inline constexpr int kStoreFormat = 1;
+inline constexpr std::array<std::string_view, 6> kNamespaceTables = {
+    "namespace", "skill", "version", "pending", "sbom", "audit"};
+
+struct NamespaceId {
+  friend bool operator==(const NamespaceId&, const NamespaceId&) = default;
+
+  std::string tenant;  // Its owner.
+  std::string name;
+};
+
+// Of all that a table holds for one namespace.
+inline std::string PrefixOf(const NamespaceId& id, std::string_view table) {
+  return Key({id.tenant, table, id.name});
+}
+
+inline std::string VersionKey(const NamespaceId& id, std::string_view table, std::string_view name,
+                              std::string_view version) {
+  return PrefixOf(id, table) + Key({name, version});
+}
+
+inline std::string BlobsPrefix(std::string_view tenant) { return Key({tenant, "blob"}); }
+inline std::string BlobKey(std::string_view tenant, std::string_view digest) {
+  return BlobsPrefix(tenant) + Key({digest});
+}
+inline std::string NamespacesPrefix() { return Key({"", "namespaces"}); }
+inline std::string EpochKey() { return Key({"", "epoch"}); }
+inline std::string SignerKey() { return Key({"", "signer"}); }
+
+}  // namespace deft::registry
