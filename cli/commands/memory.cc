@@ -1,4 +1,3 @@
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 #include "cli/commands/agent_client.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/run_follower.h"
+#include "cli/foreground.h"
 #include "cli/terminal.h"
 #include "common/base/limits.h"
 #include "common/base/process.h"
@@ -56,14 +56,10 @@ Status RunEditor(const fs::path& file) {
   if (editor.empty()) editor = Environment("EDITOR");
   if (editor.empty()) editor = "vi";
   // The variable is a command line, as git takes it. The path is an argument, and no part of that.
-  ASSIGN_OR_RETURN(const pid_t child,
-                   SpawnProcess({.argv = {"/bin/sh", "-c", editor + " \"$1\"", "sh", file},
-                                 .descriptors = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
-                                 .inherit_environment = true,
-                                 .shares_terminal = true}));
-  int status = 0;
-  if (waitpid(child, &status, 0) < 0) return ErrnoStatus("cannot wait for the editor");
-  return status == 0
+  ASSIGN_OR_RETURN(const bool succeeded,
+                   RunInForeground({"/bin/sh", "-c", editor + " \"$1\"", "sh", file}, STDOUT_FILENO,
+                                   "the editor"));
+  return succeeded
              ? OkStatus()
              : FailedPrecondition("the editor {} failed, so nothing was saved", Quote(editor));
 }

@@ -1,14 +1,13 @@
 #include "cli/intake/git.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <vector>
 
 #include <re2/re2.h>
 
+#include "cli/foreground.h"
 #include "common/base/limits.h"
-#include "common/base/process.h"
 #include "common/base/text.h"
 
 namespace deft::cli {
@@ -18,14 +17,8 @@ Status Git(const fs::path& folder, const std::vector<std::string>& arguments) {
   std::vector<std::string> argv = {"git",  "--git-dir", folder / ".git",           "--work-tree",
                                    folder, "-c",        "core.hooksPath=/dev/null"};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
-  ASSIGN_OR_RETURN(const pid_t child,
-                   SpawnProcess({.argv = argv,
-                                 .descriptors = {STDIN_FILENO, STDERR_FILENO, STDERR_FILENO},
-                                 .inherit_environment = true,
-                                 .shares_terminal = true}));
-  int status = 0;
-  if (waitpid(child, &status, 0) < 0) return ErrnoStatus("cannot wait for git");
-  return status == 0 ? OkStatus() : FailedPrecondition("`git {}` failed", arguments.front());
+  ASSIGN_OR_RETURN(const bool succeeded, RunInForeground(argv, STDERR_FILENO, "git"));
+  return succeeded ? OkStatus() : FailedPrecondition("`git {}` failed", arguments.front());
 }
 
 }  // namespace

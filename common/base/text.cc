@@ -170,11 +170,9 @@ std::string EscapeControls(std::string_view bytes, std::string_view keep) {
 
 std::string RevealInvisible(std::string_view text) {
   std::string shown;
-  for (int64_t at = 0, size = std::ssize(text); at < size;) {
-    const int64_t start = at;
-    UChar32 character = 0;
-    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions)
-    U8_NEXT_OR_FFFD(text.data(), at, size, character);
+  for (size_t at = 0; at < text.size();) {
+    const size_t start = at;
+    const UChar32 character = Next(text, at);
     const bool is_invisible =
         u_hasBinaryProperty(character, UCHAR_DEFAULT_IGNORABLE_CODE_POINT) != 0 ||
         (u_iscntrl(character) != 0 && character != '\t');
