@@ -1,11 +1,12 @@
 deft_library(deft_agent
   SOURCES
-    assembly/agents.cc assembly/peers.cc assembly/tool_choice.cc
+    assembly/agents.cc assembly/peer_checks.cc assembly/peers.cc assembly/tool_choice.cc
     files/access_policy.cc files/caller_files.cc files/file_tree.cc files/glob.cc files/layout.cc
     files/merge.cc files/skill_packing.cc files/volume_mount.cc
     http/event_stream.cc http/http_client.cc http/http_transfer.cc
-    loop/conversation.cc loop/feed.cc loop/history.cc loop/loop.cc loop/model.cc loop/requests.cc
-    loop/run.cc loop/runner.cc loop/tokens.cc loop/tool.cc loop/transcript.cc loop/watch.cc
+    loop/conversation.cc loop/feed.cc loop/history.cc loop/loop.cc loop/model.cc loop/model_calls.cc
+    loop/requests.cc loop/run.cc loop/runner.cc loop/tokens.cc loop/tool.cc loop/transcript.cc
+    loop/watch.cc
     mcp/http_transport.cc mcp/mcp_tool.cc mcp/server.cc mcp/session.cc mcp/stdio_transport.cc
     middleware/approvals.cc middleware/budget.cc
     middleware/context/compaction.cc middleware/context/offload.cc middleware/context/summarizer.cc
@@ -25,11 +26,12 @@ deft_library(deft_agent
     models/reply_decoder.cc models/responses_reply.cc models/responses_request.cc models/retry.cc
     store/rocks_files.cc store/rocks_store.cc store/rocks_threads.cc
     subagents/response_schema.cc subagents/task_tool.cc
-    tools/execute.cc tools/file_tool.cc tools/images.cc tools/parameters.cc tools/read_file.cc
-    tools/run_skill_script.cc tools/search_threads.cc tools/search_tools.cc tools/shell.cc
-    tools/submit_skill.cc tools/todos.cc tools/write_tools.cc
+    tools/command_hints.cc tools/execute.cc tools/file_tool.cc tools/images.cc tools/parameters.cc
+    tools/read_file.cc tools/run_skill_script.cc tools/search_threads.cc tools/search_tools.cc
+    tools/shell.cc tools/submit_skill.cc tools/todos.cc tools/write_tools.cc
+    trace/run_log.cc
   LINK deft_common CURL::libcurl)
 
 deft_executable(deft-agent
-  SOURCES main.cc rpc/file_calls.cc rpc/run_calls.cc rpc/thread_calls.cc
+  SOURCES main.cc rpc/file_calls.cc rpc/run_calls.cc rpc/thread_calls.cc rpc/trace_calls.cc
   LINK deft_agent)

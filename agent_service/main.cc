@@ -8,6 +8,7 @@
 #include "agent_service/assembly/agents.h"
 #include "agent_service/rpc/agent_service.h"
 #include "agent_service/store/rocks_store.h"
+#include "common/base/proto.h"
 #include "common/rpc/service_main.h"
 
 namespace deft::agent {
@@ -15,6 +16,18 @@ namespace {
 
 // These mostly wait for the disk, and the more of them wait together, the more share one sync.
 constexpr size_t kDiskThreads = 8;
+
+// Prints a line of JSON for each model.
+Status CheckModels(const PeerChecks& peer_checks, Workers& tasks) {
+  const std::vector<v1::Check> checks = tasks.BlockOn(peer_checks.CheckModels({}));
+  tasks.Join();
+  Status all;
+  for (const v1::Check& check : checks) {
+    fmt::print("{}\n", ToJson(check, JsonStyle::kListing));
+    if (check.verdict() == v1::VERDICT_FAILED) all.Update(Unavailable("{}", check.found()));
+  }
+  return all;
+}
 
 Status RunService(const Launch& launch) {
   const v1::AgentServiceConfig& config = launch.config.agent_service();
@@ -29,12 +42,15 @@ Status RunService(const Launch& launch) {
   ASSIGN_OR_RETURN(const Peers peers,
                    Peers::Create(launch.config, launch.config_folder, http, tasks));
   ASSIGN_OR_RETURN(Agents agents, AssembleAgents(launch.config, launch.config_folder, peers));
+  const PeerChecks peer_checks(launch.config, peers, http);
+  if (launch.check_only) return CheckModels(peer_checks, tasks);
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenRocksStore(config.data_dir()));
   Feed feed;
   const RunServices services{*store, disk, bulk, feed};
   Runner runner(services, tasks, std::move(agents));
   Consolidator consolidator(services, runner, launch.config);
-  AgentService service(launch.config, services, runner, consolidator, Dispatcher(tasks, *tokens));
+  AgentService service(launch.config, services, runner, consolidator, peer_checks,
+                       Dispatcher(tasks, *tokens));
   const auto drain = [&](absl::Time deadline) {
     consolidator.StopTimers();
     runner.Drain(deadline);

@@ -58,6 +58,9 @@ inline void AddRepeated(CLI::App& command, const std::string& name,
 // run, chat, threads, files and memory.
 void AddAgentCommands(CLI::App& app, Command& chosen);
 
+// trace and receipt.
+void AddRecordCommands(CLI::App& app, Command& chosen);
+
 // namespace, admin, and the commands of `skill` that need a registry.
 void AddRegistryCommands(CLI::App& app, CLI::App& skill, Command& chosen);
 

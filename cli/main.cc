@@ -58,7 +58,53 @@ void AddExec(CLI::App& app, Command& chosen) {
   exec.add_option("--timeout", options.timeout_seconds, "Default: 120")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.001, 1e7).description(""));
+  exec.add_flag(
+      "--script", options.is_script,
+      "COMMAND begins with a file of the one skill, which runs as run_skill_script has it");
+  exec.add_option("--runtime", options.runtime, "Default: the first that meets the skills' needs")
+      ->type_name("NAME");
+  AddRepeated(exec, "--limit", options.limits, "NAME=VALUE",
+              "cpu, memory, processes, files, disk or output, as in memory=256MiB");
   exec.add_option("--receipt", options.receipt, "Save the signed receipt")->type_name("FILE");
+}
+
+void AddDoctor(CLI::App& app, Command& chosen) {
+  const CommandGroup<DoctorOptions> group(app, chosen);
+  DoctorOptions& options = group.options();
+  CLI::App& doctor =
+      group.AddWithJson("doctor", "Check this host, the services and their models", Doctor);
+  doctor
+      .add_option("--config", options.config,
+                  "Check this configuration, in place of running services")
+      ->type_name("FILE");
+  doctor.add_flag("--skip-host", options.skip_host, "No sandbox runs on this machine");
+  doctor
+      .add_option("--proc-sys", options.proc_sys,
+                  "Where the kernel's settings are. Default: /proc/sys")
+      ->type_name("FOLDER");
+}
+
+// CLI11 takes "[a, b]" for a list of two arguments. A byte that no UTF-8 has hides the bracket from
+// it.
+constexpr char kShield = '\xFF';
+
+void Unshield(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
+    option->transform([](std::string value) {
+      std::erase(value, kShield);
+      return value;
+    });
+  }
+  for (CLI::App* command : app.get_subcommands({})) Unshield(*command);
+}
+
+void Parse(CLI::App& app, std::span<char*> given) {
+  std::vector<std::string> last_first(given.rbegin(), given.rend());
+  for (std::string& argument : last_first) {
+    if (argument.starts_with('[') && argument.ends_with(']')) argument += kShield;
+  }
+  Unshield(app);
+  app.parse(last_first);
 }
 
 int Dispatch(int argc, char** argv) {
@@ -74,8 +120,10 @@ int Dispatch(int argc, char** argv) {
   AddSkill(app, chosen);
   AddAgentCommands(app, chosen);
   AddExec(app, chosen);
+  AddRecordCommands(app, chosen);
+  AddDoctor(app, chosen);
   try {
-    app.parse(argc, argv);
+    Parse(app, std::span(argv, argc).subspan(1));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kWrongUsage;
   }

@@ -19,4 +19,5 @@ find_path(DTL_DIR dtl/dtl.hpp REQUIRED)
 find_path(VALIJSON_DIR valijson/validator.hpp REQUIRED)
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 pkg_check_modules(jwt REQUIRED IMPORTED_TARGET libjwt)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(libre2 REQUIRED IMPORTED_TARGET re2)  # gRPC claims the variables named re2_*.

@@ -5,11 +5,12 @@ deft_library(deft_common
     attest/trust.cc
     auth/token.cc
     base/host_file.cc base/json.cc base/line_diff.cc base/log.cc base/process.cc base/proto.cc
-    base/status.cc base/text.cc base/tokens.cc base/yaml.cc
+    base/scratch.cc base/secrets.cc base/status.cc base/text.cc base/tokens.cc base/yaml.cc
     clients/memory_host.cc clients/registry_client.cc clients/sandbox_client.cc
+    command/limits.cc command/remarks.cc
     config/config_file.cc config/config_writer.cc
     crypto/digest.cc crypto/keys.cc
-    files/path.cc files/tree.cc
+    files/media_type.cc files/path.cc files/tree.cc
     rpc/channel.cc rpc/service_main.cc
     skill/bundle.cc skill/diagnostic.cc skill/folder.cc skill/frontmatter.cc
     skill/frontmatter_syntax.cc skill/manifest.cc skill/needs.cc skill/pack.cc skill/version.cc

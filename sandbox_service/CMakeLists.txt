@@ -1,9 +1,26 @@
+# The jail's first process. It is static, so that it runs in any runtime root, and it is carried
+# inside the service, so that the two cannot differ.
+add_executable(deft-jail-init jail/init/init.cc)
+target_include_directories(deft-jail-init PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(deft-jail-init PRIVATE -Wall -Wextra -Wshadow -Werror -fno-sanitize=all)
+target_link_options(deft-jail-init PRIVATE -static -s -fno-sanitize=all)
+set_target_properties(deft-jail-init PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+configure_file(jail/init/program.cc.in init_program.cc @ONLY)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/init_program.cc PROPERTIES
+  OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/deft-jail-init)
+
 deft_library(deft_sandbox
   SOURCES
-    cache/blob_cache.cc cache/blob_transfer.cc cache/scratch.cc
-    command_check.cc executor.cc
-    jail/account.cc jail/jail.cc jail/policy.cc
-    mounts/changes.cc mounts/layout.cc mounts/skill_mounts.cc
-  LINK deft_common)
+    cache/blob_transfer.cc cache/disk_cache.cc cache/service_root.cc
+    command/check.cc command/limit_policy.cc command/output.cc command/plan.cc command/script.cc
+    executor.cc queue.cc
+    grants/address_rule.cc grants/domain.cc grants/grant_table.cc grants/masker.cc grants/proxy.cc
+    jail/account.cc jail/cgroup.cc jail/disk_use.cc jail/jail.cc jail/jail_process.cc
+    jail/policy.cc jail/seccomp.cc jail/watchdog.cc ${CMAKE_CURRENT_BINARY_DIR}/init_program.cc
+    mounts/changes.cc mounts/layout.cc mounts/private_mounts.cc mounts/skill_mount.cc
+    mounts/skill_mounts.cc
+    runtimes/inventory.cc runtimes/runtimes.cc
+  LINK deft_common PkgConfig::seccomp)
+add_dependencies(deft_sandbox deft-jail-init)
 
 deft_executable(deft-sandbox SOURCES main.cc rpc/sandbox_service.cc LINK deft_sandbox)

@@ -2,39 +2,60 @@
 
 #include <memory>
 
-#include <absl/time/time.h>
-
 #include "common/auth/caller.h"
 #include "common/base/status.h"
 #include "common/crypto/keys.h"
 #include "deft/v1/config.pb.h"
-#include "sandbox_service/cache/scratch.h"
-#include "sandbox_service/jail/policy.h"
+#include "sandbox_service/cache/service_root.h"
+#include "sandbox_service/command/plan.h"
+#include "sandbox_service/grants/masker.h"
+#include "sandbox_service/grants/proxy.h"
 #include "sandbox_service/mounts/skill_mounts.h"
 #include "sandbox_service/peer.h"
+#include "sandbox_service/queue.h"
 
 namespace deft::sandbox {
+
+// All of the configuration that the service's own account may be unable to read.
+struct Settings {
+  static StatusOr<Settings> Load(const v1::Config& config);
+
+  v1::SandboxConfig config;
+  SigningKey key;
+  Trust trust;
+  LimitPolicy limits;
+  GrantTable grants;
+  NetworkRules network;
+};
 
 // What the sandbox does, apart from gRPC. sandbox.proto gives the contract. Thread-safe.
 class CommandExecutor {
  public:
-  // Runs a command in a real jail before it returns, so that missing isolation stops the service.
-  static StatusOr<std::unique_ptr<CommandExecutor>> Create(const v1::SandboxConfig& config,
-                                                           SigningKey key, Trust trust);
+  // Runs a command in each runtime before it returns, so that missing isolation stops the service.
+  static StatusOr<std::unique_ptr<CommandExecutor>> Create(Settings settings);
 
   // Serves one Execute call, from its first message to its last.
   Status Execute(const Caller& caller, Peer& peer);
 
+  StatusOr<v1::DescribeSandboxResponse> Describe(const Caller& caller);
+
  private:
-  CommandExecutor(ScratchFolder root, Runtime runtime, const v1::SandboxConfig& config,
-                  SigningKey key, Trust trust);
+  struct Prepared;
 
-  Status ProbeJail() const;
+  CommandExecutor(Settings settings, ServiceRoot root, Jailer jailer,
+                  std::vector<Runtime> runtimes);
 
-  const ScratchFolder root_;
-  const Runtime runtime_;
-  const SigningKey key_;
-  const absl::Duration max_timeout_;
+  StatusOr<Prepared> Prepare(const v1::Command& command, const Caller& caller, BlobTransfer& blobs);
+  Status Run(const v1::Command& command, const Prepared& prepared, const Masker& secrets,
+             Peer& peer, v1::Outcome& outcome) const;
+
+  const Settings settings_;
+  const ServiceRoot root_;
+  const Jailer jailer_;
+  Runtimes runtimes_;
+  const Planner planner_;
+  FairQueue queue_;
+  DiskCache cache_;
   SkillMounts skill_mounts_;
 };
 

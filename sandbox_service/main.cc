@@ -13,12 +13,11 @@ Status Run(const Launch& launch) {
   RETURN_IF_ERROR(RequireSetting(config.signing_key_file(), "sandbox.signing_key_file"));
   ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kSandboxPort));
   ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kSandboxName));
-  ASSIGN_OR_RETURN(SigningKey key, SigningKey::Load(config.signing_key_file()));
-  ASSIGN_OR_RETURN(Trust trust, Trust::Load(launch.config.trust()));
+  ASSIGN_OR_RETURN(Settings settings, Settings::Load(launch.config));
   RETURN_IF_ERROR(LeaveRoot(config.user().empty() ? "nobody" : config.user()));
 
-  ASSIGN_OR_RETURN(const auto executor,
-                   CommandExecutor::Create(config, std::move(key), std::move(trust)));
+  ASSIGN_OR_RETURN(const auto executor, CommandExecutor::Create(std::move(settings)));
+  if (launch.check_only) return OkStatus();
   SandboxService service(*executor, *tokens);
   return Serve(launch, listener, service, v1::SandboxService::service_full_name());
 }

@@ -26,6 +26,7 @@ Status Run(const Launch& launch) {
       Policy default_policy,
       Annotate(CompletePolicy(config.default_policy(), scanners), "registry.default_policy"));
   ASSIGN_OR_RETURN(auto sandboxed, SandboxedChecks::Create(launch.config, key));
+  if (launch.check_only) return OkStatus();
   ASSIGN_OR_RETURN(const auto store, SkillStore::Open(config.data_dir()));
   RETURN_IF_ERROR(store->ChangeAll(
       [&](Transaction& transaction) { return RotateKey(transaction, key, own_keys); }));

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include <absl/random/random.h>
-#include <absl/strings/escaping.h>
 
+#include "agent_service/loop/model_calls.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 
@@ -50,7 +50,7 @@ absl::Duration ConflictPause(int attempt) {
 
 class Loop {
  public:
-  Loop(const Agent& agent, Run& run) : agent_(agent), run_(run) {}
+  Loop(const Agent& agent, Run& run) : agent_(agent), run_(run), model_calls_(*agent.model, run) {}
 
   Task<Status> Drive() {
     run_.OpenFiles(agent_.layout);
@@ -105,45 +105,7 @@ class Loop {
       const Middleware::NextModelCall next = [&] { return CallModel(layer + 1, request); };
       co_return co_await chain_[layer]->AroundModelCall(run_, request, next);
     }
-    CO_RETURN_IF_ERROR(co_await RecordPromptIfChanged(request));
-    request.messages = run_.conversation().messages();
-    request.unchanged_since = std::max({Latest(v1::Event::kPromptChanged).sequence(),
-                                        Latest(v1::Event::kContextSummarized).sequence(),
-                                        Latest(v1::Event::kSkillRevoked).sequence()});
-    CO_RETURN_IF_ERROR(co_await AttachImages(request));
-    const ModelObserver observer = ObserverFor(run_, true);
-    co_return co_await agent_.model->Complete(request, observer, run_.stop());
-  }
-
-  Task<Status> AttachImages(ModelRequest& request) {
-    for (const EventPtr& message : request.messages) {
-      for (const v1::Image& image : message->tool_result().images()) {
-        auto& encoded = request.images[image.digest()];
-        if (encoded == nullptr) encoded = images_[image.digest()];
-        if (encoded != nullptr) continue;
-        CO_ASSIGN_OR_RETURN(const std::string bytes, co_await run_.bulk().Run([&] {
-          return run_.files().Content(image.digest());
-        }));
-        encoded = std::make_shared<const std::string>(absl::Base64Escape(bytes));
-      }
-    }
-    images_ = request.images;
-    co_return OkStatus();
-  }
-
-  Task<Status> RecordPromptIfChanged(const ModelRequest& request) {
-    const Digest digest = Digest::Of(request.system_prompt);
-    v1::Event event;
-    v1::PromptChanged& prompt = *event.mutable_prompt_changed();
-    prompt.set_system_prompt_digest(digest.text());
-    for (const auto& tool : request.tools) prompt.add_tools(tool->spec().name);
-    if (prompt.SerializeAsString() ==
-        Latest(v1::Event::kPromptChanged).prompt_changed().SerializeAsString()) {
-      co_return OkStatus();
-    }
-    CO_RETURN_IF_ERROR(co_await run_.disk().Run(
-        [&] { return run_.store().PutBlob(run_.caller().tenant, digest, request.system_prompt); }));
-    co_return co_await run_.Record(std::move(event));
+    co_return co_await model_calls_.Complete(request);
   }
 
   Task<Status> AnswerAll(const Tools& shown) {
@@ -186,6 +148,8 @@ class Loop {
           fmt::format("none of this call's file changes were saved: {}", MessageOf(committed)));
       if (output->result.has_receipt()) {
         *refused.mutable_tool_result()->mutable_receipt() = output->result.receipt();
+        *refused.mutable_tool_result()->mutable_command_arguments() =
+            output->result.command_arguments();
       }
       co_return co_await run_.Record(std::move(refused));
     }
@@ -208,7 +172,7 @@ class Loop {
   const Agent& agent_;
   Run& run_;
   std::vector<std::unique_ptr<Middleware>> chain_;
-  decltype(ModelRequest::images) images_;
+  ModelCalls model_calls_;
 };
 
 }  // namespace

@@ -1,8 +1,16 @@
 #include "agent_service/loop/model.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace deft::agent {
+
+void ModelRequest::TakeMessages(const Conversation& conversation) {
+  messages = conversation.messages();
+  unchanged_since = std::max({conversation.Latest(v1::Event::kPromptChanged).sequence(),
+                              conversation.Latest(v1::Event::kContextSummarized).sequence(),
+                              conversation.Latest(v1::Event::kSkillRevoked).sequence()});
+}
 
 ModelObserver ObserverFor(Run& run, bool streams) {
   const auto show = [&run, streams](std::string_view text) {

@@ -23,6 +23,9 @@ struct ModelRequest {
     system_prompt += text;
   }
 
+  // Fills in `messages` and `unchanged_since`.
+  void TakeMessages(const Conversation& conversation);
+
   std::string system_prompt;
   // Where the part of the prompt that differs from user to user starts, if there is one.
   size_t personal_from = std::string::npos;
@@ -44,6 +47,9 @@ struct ModelObserver {
   std::function<void(std::string_view)> on_text;
   // Awaited before each wait. An error ends the request.
   std::function<Task<Status>(v1::ModelRetried)> on_retry;
+  // Optional. Called before each model is tried, with all of its configuration that shapes a body.
+  std::function<void(const std::string& model, const std::string& settings, std::string_view body)>
+      on_request;
 };
 
 // Records the retries of a request that is made for `run`. With `streams`, shows its text too.

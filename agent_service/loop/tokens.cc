@@ -23,12 +23,4 @@ size_t EstimateTokens(const v1::Event& message) {
          kTokensPerImage * message.tool_result().images_size();
 }
 
-void AddUsage(v1::Usage& total, const v1::Usage& more) {
-  total.set_input_tokens(total.input_tokens() + more.input_tokens());
-  total.set_output_tokens(total.output_tokens() + more.output_tokens());
-  total.set_cached_input_tokens(total.cached_input_tokens() + more.cached_input_tokens());
-  total.set_cache_write_tokens(total.cache_write_tokens() + more.cache_write_tokens());
-  total.set_reasoning_tokens(total.reasoning_tokens() + more.reasoning_tokens());
-}
-
 }  // namespace deft::agent

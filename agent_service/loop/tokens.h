@@ -14,6 +14,4 @@ using deft::EstimateTokens;
 size_t EstimateTokens(const v1::Event& message);
 size_t EstimateTokens(const v1::AssistantMessage& reply);
 
-void AddUsage(v1::Usage& total, const v1::Usage& more);
-
 }  // namespace deft::agent

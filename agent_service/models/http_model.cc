@@ -47,6 +47,12 @@ StatusOr<Dialect> DialectOf(const v1::ModelConfig& config) {
   return Dialect{EncodeResponsesRequest, MakeResponsesDecoder};
 }
 
+// A URL may hold a credential, and is no part of a body.
+std::string SettingsOf(v1::ModelConfig config) {
+  config.clear_base_url();
+  return config.SerializeAsString();
+}
+
 class HttpModel final : public Model {
  public:
   HttpModel(ModelSettings model, Dialect dialect, HttpClient& http)
@@ -59,6 +65,7 @@ class HttpModel final : public Model {
                                                 std::stop_token stop) const override {
     const v1::ModelConfig& config = model_.config;
     EncodedRequest encoded = dialect_.encode(model_, request);
+    if (observer.on_request) observer.on_request(model_.name, settings_, encoded.body);
     HttpRequest post{
         .url = UrlOf(config.base_url(), encoded.path),
         .headers = std::move(encoded.headers),
@@ -112,6 +119,7 @@ class HttpModel final : public Model {
   }
 
   const ModelSettings model_;
+  const std::string settings_ = SettingsOf(model_.config);
   const Dialect dialect_;
   HttpClient& http_;
 };
@@ -129,6 +137,12 @@ StatusOr<std::shared_ptr<const Model>> MakeHttpModel(const std::string& name,
   if (config.context_tokens() == 0) model.config.set_context_tokens(kDefaultContextTokens);
   if (!config.has_images()) model.config.set_images(config.provider() != v1::PROVIDER_OPENAI);
   return std::make_shared<const HttpModel>(std::move(model), dialect, http);
+}
+
+StatusOr<std::string> EncodeBody(const std::string& name, const v1::ModelConfig& settings,
+                                 const ModelRequest& request) {
+  ASSIGN_OR_RETURN(const Dialect dialect, DialectOf(settings));
+  return dialect.encode({name, settings}, request).body;
 }
 
 }  // namespace deft::agent

@@ -16,4 +16,8 @@ StatusOr<std::shared_ptr<const Model>> MakeHttpModel(const std::string& name,
                                                      const v1::ModelConfig& config,
                                                      HttpClient& http);
 
+// The body that such a model sends for `request`, given the `settings` that it told its observer.
+StatusOr<std::string> EncodeBody(const std::string& name, const v1::ModelConfig& settings,
+                                 const ModelRequest& request);
+
 }  // namespace deft::agent

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "agent_service/assembly/peer_checks.h"
 #include "agent_service/loop/runner.h"
 #include "agent_service/middleware/memory/consolidator.h"
 #include "agent_service/rpc/server_call.h"
@@ -19,11 +20,13 @@ class AgentService final : public v1::AgentService::CallbackService {
   using Stream = grpc::ServerWriteReactor<Response>;
 
   AgentService(const v1::Config& config, const RunServices& services, Runner& runner,
-               Consolidator& consolidator, const Dispatcher& dispatcher)
+               Consolidator& consolidator, const PeerChecks& peer_checks,
+               const Dispatcher& dispatcher)
       : config_(config),
         services_(services),
         runner_(runner),
         consolidator_(consolidator),
+        peer_checks_(peer_checks),
         dispatcher_(dispatcher) {}
 
   // In run_calls.cc.
@@ -46,6 +49,14 @@ class AgentService final : public v1::AgentService::CallbackService {
                       v1::DeleteThreadResponse* response) override;
   Unary* ListThreadSkills(Context* context, const v1::ListThreadSkillsRequest* request,
                           v1::ListThreadSkillsResponse* response) override;
+
+  // In trace_calls.cc.
+  Unary* ListRunEvents(Context* context, const v1::ListRunEventsRequest* request,
+                       v1::ListRunEventsResponse* response) override;
+  Stream<v1::GetModelRequestResponse>* GetModelRequest(
+      Context* context, const v1::GetModelRequestRequest* request) override;
+  Unary* CheckPeers(Context* context, const v1::CheckPeersRequest* request,
+                    v1::CheckPeersResponse* response) override;
 
   // In file_calls.cc.
   Unary* GetAgent(Context* context, const v1::GetAgentRequest* request,
@@ -81,6 +92,7 @@ class AgentService final : public v1::AgentService::CallbackService {
   RunServices services_;
   Runner& runner_;
   Consolidator& consolidator_;
+  const PeerChecks& peer_checks_;
   Dispatcher dispatcher_;
 };
 

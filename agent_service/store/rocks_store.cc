@@ -21,6 +21,8 @@ using storage::v1::ThreadRecord;
 // volume is named by a user, a thread or an agent, and a mount; what its scope lacks is empty.
 //   tenant, "thread", user, id                     ThreadRecord
 //   tenant, "event", user, id, sequence            v1::Event
+//   tenant, "run", user, run ID                    RunRecord
+//   tenant, "ran", user, id, run ID                nothing: that run is the thread's
 //   tenant, "queued", user, id, run ID             RunOrder
 //   tenant, "agent", user, id, agent               nothing: that agent has run in the thread
 //   tenant, "request", user, request ID            RequestRecord
@@ -163,6 +165,17 @@ class RocksStore final : public Store {
       for (v1::Event& event : events) RETURN_IF_ERROR(thread.Append(event));
       return thread.Save();
     });
+  }
+
+  StatusOr<RunPlace> FindRun(const ThreadKey& named) override {
+    ASSIGN_OR_RETURN(const auto run,
+                     database_->GetRecord<storage::v1::RunRecord>(rocks::RunKey(named, named.id)));
+    if (run) return RunPlace{{named.tenant, named.user, run->thread_id()}, run->start_sequence()};
+    ASSIGN_OR_RETURN(const auto thread,
+                     database_->GetRecord<ThreadRecord>(rocks::ThreadRecordKey(named)));
+    if (thread && thread->run_start_sequence() > 0)
+      return RunPlace{named, thread->run_start_sequence()};
+    return NotFound("there is no run {}, and no thread of that ID with a run", Quote(named.id));
   }
 
   StatusOr<v1::Event> GetEvent(const ThreadKey& key, uint64_t sequence) override {

@@ -24,6 +24,8 @@ std::string QueuePrefix(const ThreadKey& key) {
   return Key({key.tenant, "queued", key.user, key.id});
 }
 
+std::string RunsPrefix(const ThreadKey& key) { return Key({key.tenant, "ran", key.user, key.id}); }
+
 // Lists the agents that a thread may have unread ranges for.
 std::string AgentsPrefix(const ThreadKey& key) {
   return Key({key.tenant, "agent", key.user, key.id});
@@ -46,6 +48,10 @@ std::string EventsPrefix(const ThreadKey& key) {
 
 std::string EventKey(const ThreadKey& key, uint64_t sequence) {
   return EventsPrefix(key) + Key({SortableNumber(sequence)});
+}
+
+std::string RunKey(const ThreadKey& key, std::string_view run_id) {
+  return Key({key.tenant, "run", key.user, run_id});
 }
 
 std::string RequestKey(const ThreadKey& key, std::string_view request_id) {
@@ -113,6 +119,11 @@ Status LockedThread::Append(v1::Event& event) {
     record_.set_run_start_sequence(event.sequence());
     record_.set_is_consolidation(!event.run_started().consolidates().empty());
     record_.clear_consolidating();
+    storage::v1::RunRecord run;
+    run.set_thread_id(key_.id);
+    run.set_start_sequence(event.sequence());
+    RETURN_IF_ERROR(transaction_->Put(RunKey(key_, event.run_id()), run.SerializeAsString()));
+    RETURN_IF_ERROR(transaction_->Put(RunsPrefix(key_) + Key({event.run_id()}), ""));
   } else if (event.has_user_message() && thread.title().empty()) {
     const std::string_view text = Trim(event.user_message().text());
     thread.set_title(Abbreviate(text.substr(0, text.find_first_of("\r\n")), kTitleCharacters));
@@ -221,6 +232,11 @@ Status LockedThread::Delete() {
         doomed.push_back(UnreadPrefix(PartsOfKey(key).back()) + PartsOf(key_));
         return true;
       }));
+  RETURN_IF_ERROR(transaction_->Scan(RunsPrefix(key_), "",
+                                     [&](std::string_view key, std::string_view) -> StatusOr<bool> {
+                                       doomed.push_back(RunKey(key_, PartsOfKey(key).back()));
+                                       return true;
+                                     }));
   RETURN_IF_ERROR(
       transaction_->Scan(Key({key_.tenant, "request", key_.user}), "",
                          [&](std::string_view key, std::string_view value) -> StatusOr<bool> {
@@ -229,7 +245,8 @@ Status LockedThread::Delete() {
                            return true;
                          }));
   for (const std::string& key : doomed) RETURN_IF_ERROR(transaction_->Delete(key));
-  for (const std::string& prefix : {EventsPrefix(key_), QueuePrefix(key_), AgentsPrefix(key_)}) {
+  for (const std::string& prefix :
+       {EventsPrefix(key_), QueuePrefix(key_), AgentsPrefix(key_), RunsPrefix(key_)}) {
     RETURN_IF_ERROR(transaction_->DeleteAll(prefix).status());
   }
   return OkStatus();

@@ -13,6 +13,7 @@ namespace deft::agent::rocks {
 std::string ThreadRecordKey(const ThreadKey& key);
 std::string EventsPrefix(const ThreadKey& key);
 std::string EventKey(const ThreadKey& key, uint64_t sequence);
+std::string RunKey(const ThreadKey& key, std::string_view run_id);
 std::string RequestKey(const ThreadKey& key, std::string_view request_id);
 
 // The threads that have a run in progress or queued, and are not paused.

@@ -78,6 +78,11 @@ struct BegunRun {
   std::string ahead;
 };
 
+struct RunPlace {
+  ThreadKey thread;
+  uint64_t start_sequence = 0;  // Of its RunStarted event.
+};
+
 // Finished runs of one thread that no consolidation has read.
 struct UnreadRange {
   ThreadKey thread;
@@ -139,6 +144,11 @@ class Store {
   // FAILED_PRECONDITION: the lease has lapsed.
   virtual Status Append(const Lease& lease, std::vector<v1::Event>& events,
                         const std::vector<FileWrite>& writes) = 0;
+
+  // The user's run whose ID is `named.id`, or else the latest run of that thread.
+  //
+  // NOT_FOUND: there is neither.
+  virtual StatusOr<RunPlace> FindRun(const ThreadKey& named) = 0;
 
   // DATA_LOSS: the thread has no such event. Numbers come from its record, never from callers.
   virtual StatusOr<v1::Event> GetEvent(const ThreadKey& key, uint64_t sequence) = 0;

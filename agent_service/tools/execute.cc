@@ -12,8 +12,8 @@ class ExecuteTool final : public BuiltinTool {
  public:
   explicit ExecuteTool(const Shell& shell)
       : BuiltinTool("execute",
-                    "Run a bash command in /workspace, in a fresh sandbox with no network. /tmp is "
-                    "not kept.",
+                    "Run a bash command in /workspace, in a fresh sandbox. It has no network but "
+                    "what a skill is granted. /tmp is not kept.",
                     {{"command", Parameter::Type::kString, true}, Shell::TimeoutParameter()}),
         shell_(shell) {}
 

@@ -4,8 +4,10 @@
 #include <set>
 #include <utility>
 
-#include "common/base/proto.h"
+#include "agent_service/tools/command_hints.h"
+#include "common/attest/receipt.h"
 #include "common/base/text.h"
+#include "common/command/remarks.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
 
@@ -70,23 +72,24 @@ class Host final : public CommandHost {
     return writes;
   }
 
+  // May block.
+  std::vector<std::string> Hints(const std::vector<std::string>& skill_folders) const {
+    return PathHints(run_.files(), skill_folders, AsLines(stderr_) + AsLines(stdout_));
+  }
+
   // What the model is told.
-  std::string Describe(const v1::Receipt& receipt, const Status& refusal) const {
-    const v1::Outcome& outcome = receipt.outcome();
+  std::string Describe(const ExecutedCommand& executed, const Status& refusal,
+                       const std::vector<std::string>& hints) const {
+    const v1::Outcome& outcome = executed.receipt.outcome();
     std::string text = AsLines(stdout_);
     if (!stderr_.empty()) text += "[stderr]\n" + AsLines(stderr_);
-    if (outcome.output_bytes_dropped() > 0) {
-      text += fmt::format("[The output passed its limit, and the last {} were dropped.]\n",
-                          Plural(outcome.output_bytes_dropped(), "byte"));
-    }
     for (const std::string& what : outcome.discarded())
       text += fmt::format("[Not saved: {}.]\n", what);
     if (!refusal.ok())
       text += fmt::format("[Not saved: every change, because {}.]\n", MessageOf(refusal));
-    if (outcome.termination() == v1::TERMINATION_TIMED_OUT) {
-      text += fmt::format("[Timed out after {}.]\n",
-                          absl::FormatDuration(FromProto(receipt.limits().timeout())));
-    }
+    for (const std::string& remark : RemarksOn(executed, stderr_))
+      text += fmt::format("[{}.]\n", remark);
+    for (const std::string& hint : hints) text += fmt::format("[Hint: {}.]\n", hint);
     return text + fmt::format("[Exit code {}]", outcome.exit_code());
   }
 
@@ -155,7 +158,17 @@ Task<StatusOr<ToolOutput>> Shell::Try(Run& run, const v1::Command& command) cons
                       co_await sandbox_->Execute(options, shipment.command, host));
   StatusOr<std::vector<FileWrite>> writes = host.Writes(executed.receipt.outcome());
   if (!absl::IsPermissionDenied(writes.status())) CO_RETURN_IF_ERROR(writes.status());
-  ToolOutput output = TextOutput(host.Describe(executed.receipt, writes.status()));
+  std::vector<std::string> skill_folders;
+  for (const auto& [name, active] : run.conversation().active_skills())
+    skill_folders.emplace_back(ParentOf(active.skill.path()));
+  if (IsBelow(command.script(), kSkillsPath))
+    skill_folders = {JoinPath(kSkillsPath, Split(command.script(), '/')[2])};
+  std::vector<std::string> hints;
+  if (!skill_folders.empty())
+    hints = co_await run.bulk().Run([&] { return host.Hints(skill_folders); });
+  ToolOutput output = TextOutput(host.Describe(executed, writes.status(), hints));
+  for (std::string& argument : ArgumentsOf(command))
+    output.result.add_command_arguments(std::move(argument));
   output.result.set_is_error(!writes.ok());
   if (writes.ok()) output.writes = *std::move(writes);
   *output.result.mutable_receipt() = std::move(executed.envelope);

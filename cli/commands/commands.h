@@ -1,5 +1,6 @@
-// Every command of `deft` but the registry's, with its options. main.cc and agent_command_line.cc
-// give their flags and help. Each returns the exit status, or an error for main to print.
+// Every command of `deft` but those in registry/ and record/, with its options. main.cc and
+// agent_command_line.cc give their flags and help. Each returns the exit status, or an error for
+// main to print.
 #pragma once
 
 #include <cstdint>
@@ -73,10 +74,21 @@ struct ExecOptions {
   std::vector<std::string> argv;
   std::vector<std::string> skills;
   double timeout_seconds = 0;
+  bool is_script = false;
+  std::string runtime;
+  std::vector<std::string> limits;
   std::string receipt;
   bool json = false;
 };
 StatusOr<int> Exec(const ExecOptions& options);
+
+struct DoctorOptions {
+  std::string config;
+  bool skip_host = false;
+  std::string proc_sys = "/proc/sys";
+  bool json = false;
+};
+StatusOr<int> Doctor(const DoctorOptions& options);
 
 struct FilesOptions {
   std::string thread;

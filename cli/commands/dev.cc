@@ -64,9 +64,10 @@ StatusOr<v1::ClientConfig> StartServices(v1::Config config, Supervisor& supervis
 }  // namespace
 
 StatusOr<int> Dev(const DevOptions& options) {
-  ASSIGN_OR_RETURN(const v1::Config config, DevConfig(options.config, options.free_ports));
+  ASSIGN_OR_RETURN(const v1::Config config,
+                   DevConfig(options.config, options.free_ports, DeftDir()));
   ASSIGN_OR_RETURN(const Descriptor claim, ClaimDeftDir());
-  RETURN_IF_ERROR(EnsureDevKeys());
+  RETURN_IF_ERROR(EnsureDevKeys(DeftDir()));
   Supervisor supervisor;
   ASSIGN_OR_RETURN(v1::ClientConfig client, StartServices(config, supervisor));
 

@@ -7,8 +7,10 @@
 
 #include "cli/client.h"
 #include "cli/commands/commands.h"
+#include "cli/record/receipt_file.h"
 #include "cli/terminal.h"
 #include "common/async/workers.h"
+#include "common/attest/receipt.h"
 #include "common/auth/token.h"
 #include "common/base/json.h"
 #include "common/base/proto.h"
@@ -16,6 +18,9 @@
 #include "common/clients/memory_host.h"
 #include "common/clients/registry_client.h"
 #include "common/clients/sandbox_client.h"
+#include "common/command/limits.h"
+#include "common/command/remarks.h"
+#include "common/files/path.h"
 #include "common/skill/reference.h"
 
 namespace deft::cli {
@@ -26,6 +31,7 @@ class StreamingHost final : public MemoryHost {
   void OnOutput(const v1::Output& output) override {
     WriteRaw(STDOUT_FILENO, output.stdout());
     WriteRaw(STDERR_FILENO, output.stderr());
+    MemoryHost::OnOutput(output);
   }
 };
 
@@ -100,6 +106,7 @@ Task<Status> MountSkills(const v1::ClientConfig& config, const std::vector<std::
 
     v1::MountedSkill& item = *set.add_skills() = host.Offer(reference.name, skill.bundle());
     *item.mutable_release() = skill.release().envelope();
+    command.add_active_skills(reference.name);
     releases.push_back(skill.release().statement());
   }
   command.set_skill_set_digest(host.Offer(set.SerializeAsString()));
@@ -115,19 +122,31 @@ void PrintAsJson(const MemoryHost& host, const ExecutedCommand& executed) {
                        ToJson(executed.receipt, JsonStyle::kListing), ToJson(executed.envelope)));
 }
 
-void PrintRemarks(const v1::Receipt& receipt) {
-  const v1::Outcome& outcome = receipt.outcome();
-  if (outcome.termination() == v1::TERMINATION_TIMED_OUT) {
-    PrintNote("deft: the command timed out after " +
-              absl::FormatDuration(FromProto(receipt.limits().timeout())));
-  }
-  if (outcome.output_bytes_dropped() > 0) {
-    PrintNote(fmt::format("deft: the output passed its limit, and the last {} were dropped",
-                          Plural(outcome.output_bytes_dropped(), "byte")));
-  }
+void PrintRemarks(const MemoryHost& host, const ExecutedCommand& executed) {
+  const v1::Outcome& outcome = executed.receipt.outcome();
+  for (const std::string& remark : RemarksOn(executed, host.err()))
+    PrintNote(fmt::format("deft: {}{}", ToLower(remark.substr(0, 1)), remark.substr(1)));
   if (!outcome.changes().empty() || !outcome.discarded().empty()) {
     PrintNote("deft: the command wrote in /workspace, which `deft exec` does not keep");
   }
+}
+
+StatusOr<v1::Command> CommandOf(const ExecOptions& options) {
+  v1::Command command;
+  if (options.is_script) {
+    if (options.skills.size() != 1) return InvalidArgument("--script takes exactly one --skill");
+    ASSIGN_OR_RETURN(const auto skill, SkillReference::ParseOne(options.skills.front()));
+    command.set_script(
+        (fs::path(kSkillsPath) / skill.name / options.argv.front()).lexically_normal());
+  }
+  command.mutable_argv()->Add(options.argv.begin() + (options.is_script ? 1 : 0),
+                              options.argv.end());
+  command.set_call_id(RandomId("exec-"));
+  command.set_runtime(options.runtime);
+  *command.mutable_limits()->mutable_timeout() = ToProto(absl::Seconds(options.timeout_seconds));
+  for (const std::string& limit : options.limits)
+    RETURN_IF_ERROR(SetQuota(*command.mutable_limits(), limit));
+  return command;
 }
 
 }  // namespace
@@ -135,10 +154,7 @@ void PrintRemarks(const v1::Receipt& receipt) {
 StatusOr<int> Exec(const ExecOptions& options) {
   ASSIGN_OR_RETURN(const v1::ClientConfig config, LoadClientConfig());
   ASSIGN_OR_RETURN(const auto sandbox, SandboxClient::Create(config.sandbox(), config.trust()));
-  v1::Command command;
-  command.mutable_argv()->Add(options.argv.begin(), options.argv.end());
-  command.set_call_id(RandomId("exec-"));
-  *command.mutable_limits()->mutable_timeout() = ToProto(absl::Seconds(options.timeout_seconds));
+  ASSIGN_OR_RETURN(v1::Command command, CommandOf(options));
 
   MemoryHost capturing;
   StreamingHost streaming;
@@ -153,11 +169,12 @@ StatusOr<int> Exec(const ExecOptions& options) {
       workers.BlockOn(ExecuteUnlessRevoked(*sandbox, config.token(), command, host, mounted)));
 
   if (!options.receipt.empty())
-    RETURN_IF_ERROR(WriteHostFile(options.receipt, ToJson(executed.envelope) + '\n'));
+    RETURN_IF_ERROR(
+        SaveReceipt(options.receipt, executed.envelope, executed.receipt, ArgumentsOf(command)));
   if (options.json) {
     PrintAsJson(host, executed);
   } else {
-    PrintRemarks(executed.receipt);
+    PrintRemarks(host, executed);
   }
   return executed.receipt.outcome().exit_code();
 }

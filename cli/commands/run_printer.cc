@@ -99,7 +99,7 @@ void RunPrinter::ShowEvent(const v1::Event& event, const std::string& thread_id)
     const v1::RunFinished& end = event.run_finished();
     const uint64_t tokens = end.usage().input_tokens() + end.usage().output_tokens();
     const std::string cause = end.error_message().empty() ? "" : "; " + end.error_message();
-    Note(fmt::format("{}{}{}", Plural(end.steps(), "step"),
+    Note(fmt::format("{}: {}{}{}", event.run_id(), Plural(end.steps(), "step"),
                      tokens > 0 ? ", " + Plural(tokens, "token") : "",
                      shows_users_ ? cause : " in the thread " + thread_id));
   }

@@ -1,6 +1,5 @@
 #include "cli/dev/dev_config.h"
 
-#include "cli/client.h"
 #include "cli/dev/identity.h"
 #include "common/base/process.h"
 #include "common/config/config_file.h"
@@ -8,22 +7,22 @@
 namespace deft::cli {
 namespace {
 
-v1::Config Defaults() {
+v1::Config Defaults(const fs::path& folder) {
   v1::Config config;
-  config.mutable_agent_service()->set_data_dir(DeftDir() / "agent");
-  config.mutable_agent_service()->set_signing_key_file(PrivateKeyPath("agent"));
-  config.mutable_registry()->set_data_dir(DeftDir() / "registry");
-  config.mutable_registry()->set_signing_key_file(PrivateKeyPath("registry"));
-  config.mutable_sandbox()->set_signing_key_file(PrivateKeyPath("sandbox"));
+  config.mutable_agent_service()->set_data_dir(folder / "agent");
+  config.mutable_agent_service()->set_signing_key_file(PrivateKeyPath(folder, "agent"));
+  config.mutable_registry()->set_data_dir(folder / "registry");
+  config.mutable_registry()->set_signing_key_file(PrivateKeyPath(folder, "registry"));
+  config.mutable_sandbox()->set_signing_key_file(PrivateKeyPath(folder, "sandbox"));
   config.mutable_sandbox()->set_allow_unsigned(true);
 
   v1::IssuerConfig& issuer = *config.mutable_auth()->add_issuers();
   issuer.set_issuer(std::string(kDevIssuer));
-  issuer.add_key_files(PublicKeyPath("issuer"));
-  config.mutable_auth()->add_agent_key_files(PublicKeyPath("agent"));
-  config.mutable_auth()->add_registry_key_files(PublicKeyPath("registry"));
-  config.mutable_trust()->add_registry_key_files(PublicKeyPath("registry"));
-  config.mutable_trust()->add_sandbox_key_files(PublicKeyPath("sandbox"));
+  issuer.add_key_files(PublicKeyPath(folder, "issuer"));
+  config.mutable_auth()->add_agent_key_files(PublicKeyPath(folder, "agent"));
+  config.mutable_auth()->add_registry_key_files(PublicKeyPath(folder, "registry"));
+  config.mutable_trust()->add_registry_key_files(PublicKeyPath(folder, "registry"));
+  config.mutable_trust()->add_sandbox_key_files(PublicKeyPath(folder, "sandbox"));
   return config;
 }
 
@@ -79,10 +78,11 @@ StatusOr<v1::Config> FromFile(const fs::path& path) {
 
 }  // namespace
 
-StatusOr<v1::Config> DevConfig(const std::string& config_path, bool free_ports) {
+StatusOr<v1::Config> DevConfig(const std::string& config_path, bool free_ports,
+                               const fs::path& folder) {
   ASSIGN_OR_RETURN(const v1::Config own,
                    config_path.empty() ? FromEnvironment() : FromFile(config_path));
-  v1::Config config = Defaults();
+  v1::Config config = Defaults(folder);
   config.MergeFrom(own);
   if (!config.registry().has_default_policy())
     *config.mutable_registry()->mutable_default_policy() = DevPolicy();

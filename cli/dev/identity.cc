@@ -8,31 +8,32 @@
 
 namespace deft::cli {
 
-std::string PrivateKeyPath(std::string_view owner) {
-  return DeftDir() / "keys" / fmt::format("{}.key", owner);
+std::string PrivateKeyPath(const fs::path& folder, std::string_view owner) {
+  return folder / "keys" / fmt::format("{}.key", owner);
 }
 
-std::string PublicKeyPath(std::string_view owner) {
-  return DeftDir() / "keys" / fmt::format("{}.pub", owner);
+std::string PublicKeyPath(const fs::path& folder, std::string_view owner) {
+  return folder / "keys" / fmt::format("{}.pub", owner);
 }
 
-Status EnsureDevKeys() {
-  RETURN_IF_ERROR(MakeHostFolder(DeftDir() / "keys"));
+Status EnsureDevKeys(const fs::path& folder) {
+  RETURN_IF_ERROR(MakeHostFolder(folder / "keys"));
   for (const std::string_view owner : {"issuer", "agent", "registry", "sandbox"}) {
-    StatusOr<SigningKey> key = SigningKey::Load(PrivateKeyPath(owner));
+    StatusOr<SigningKey> key = SigningKey::Load(PrivateKeyPath(folder, owner));
     if (absl::IsNotFound(key.status())) {
       key = SigningKey::Generate();
-      RETURN_IF_ERROR(ReplaceHostFile(PrivateKeyPath(owner), key->ToPem(RevealSecret()), 0600));
+      RETURN_IF_ERROR(
+          ReplaceHostFile(PrivateKeyPath(folder, owner), key->ToPem(RevealSecret()), 0600));
     }
     RETURN_IF_ERROR(key.status());
-    RETURN_IF_ERROR(ReplaceHostFile(PublicKeyPath(owner), key->public_key().ToPem()));
+    RETURN_IF_ERROR(ReplaceHostFile(PublicKeyPath(folder, owner), key->public_key().ToPem()));
   }
   return OkStatus();
 }
 
 StatusOr<std::string> MintDevToken(const Caller& caller) {
   RETURN_IF_ERROR(CheckIdentity(caller));
-  const StatusOr<SigningKey> key = SigningKey::Load(PrivateKeyPath("issuer"));
+  const StatusOr<SigningKey> key = SigningKey::Load(PrivateKeyPath(DeftDir(), "issuer"));
   if (absl::IsNotFound(key.status())) {
     return NotFound("{} has no development keys: start `deft dev` first", DeftDir().string());
   }

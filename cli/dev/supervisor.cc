@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <system_error>
 #include <utility>
 
 #include "common/base/process.h"
@@ -19,6 +18,10 @@ sigset_t AwaitedSignals() { return SignalSet({SIGINT, SIGTERM, SIGHUP, SIGCHLD})
 
 }  // namespace
 
+fs::path ProgramPath(std::string_view service) {
+  return fs::read_symlink("/proc/self/exe").replace_filename(service);
+}
+
 Supervisor::Supervisor() { BlockSignals(AwaitedSignals()); }
 
 Supervisor::~Supervisor() {
@@ -29,13 +32,12 @@ Supervisor::~Supervisor() {
 }
 
 Status Supervisor::Start(std::string_view name, const fs::path& config) {
-  std::error_code error;
-  const fs::path program = fs::read_symlink("/proc/self/exe", error).replace_filename(name);
   ASSIGN_OR_RETURN(Pipe output, Pipe::Create());
-  ASSIGN_OR_RETURN(const pid_t pid,
-                   SpawnProcess({.argv = {program, "--config", config, "--exit-with-parent"},
-                                 .descriptors = {-1, output.write.get(), STDERR_FILENO},
-                                 .inherit_environment = true}));
+  ASSIGN_OR_RETURN(
+      const pid_t pid,
+      SpawnProcess({.argv = {ProgramPath(name), "--config", config, "--exit-with-parent"},
+                    .descriptors = {-1, output.write.get(), STDERR_FILENO},
+                    .inherit_environment = true}));
   children_.push_back({std::string(name), pid, std::move(output.read)});
   return OkStatus();
 }

@@ -11,6 +11,9 @@
 
 namespace deft::cli {
 
+// The services are installed beside `deft`.
+fs::path ProgramPath(std::string_view service);
+
 // The services as child processes, which log to this one's standard error and never outlive it.
 // Create it before any thread starts.
 class Supervisor {

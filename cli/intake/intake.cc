@@ -50,7 +50,7 @@ Status Fill(const std::string& source, const std::string& ref, const std::string
     intake.path /= relative;
     if (!fs::is_directory(intake.path)) return NotFound("it has no folder {}", Quote(relative));
   }
-  if (intake.scratch == nullptr) return OkStatus();
+  if (!intake.scratch) return OkStatus();
   // All of it, since a link below the subfolder may lead to a folder with links of its own.
   for (const fs::directory_entry& entry :
        fs::recursive_directory_iterator(intake.scratch->path())) {
@@ -82,7 +82,7 @@ std::string Intake::NameOf(const fs::path& folder) const {
 }
 
 std::string Intake::LabelOf(const fs::path& folder) const {
-  if (scratch == nullptr) return folder;
+  if (!scratch) return folder;
   return JoinPath(origin.archive().empty() ? origin.repository() : origin.archive(),
                   OriginOf(folder).path());
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
 
-#include "cli/intake/scratch.h"
+#include "common/base/scratch.h"
 #include "deft/v1/attestation.pb.h"
 
 namespace deft::cli {
@@ -22,7 +22,7 @@ struct Intake {
 
   fs::path path;
   v1::Origin origin;
-  std::unique_ptr<ScratchFolder> scratch;  // Null for a folder that was there already.
+  std::optional<ScratchFolder> scratch;  // None for a folder that was there already.
 };
 
 }  // namespace deft::cli

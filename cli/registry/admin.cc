@@ -6,10 +6,10 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/util/delimited_message_util.h>
 
-#include "cli/intake/scratch.h"
 #include "cli/registry/calls.h"
 #include "cli/registry/commands.h"
 #include "cli/terminal.h"
+#include "common/base/scratch.h"
 
 namespace deft::cli {
 namespace {
@@ -34,7 +34,7 @@ StatusOr<int> BackUp(const AdminOptions& options) {
   // An earlier backup of that name stays until this one is whole.
   ASSIGN_OR_RETURN(const auto scratch,
                    ScratchFolder::Create(fs::absolute(options.file).parent_path()));
-  const fs::path partial = scratch->path() / "backup";
+  const fs::path partial = scratch.path() / "backup";
   ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(partial, O_WRONLY | O_CREAT, 0600));
   const auto context = registry.NewContext();
   const auto stream = registry.stub().Backup(context.get(), {});

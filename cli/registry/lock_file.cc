@@ -16,14 +16,15 @@ constexpr uint32_t kFormat = 1;
 
 }  // namespace
 
+Status ReadJsonFile(const fs::path& path, google::protobuf::Message& message) {
+  ASSIGN_OR_RETURN(std::string text, ReadHostFile(path, kMaxFileBytes));
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return Annotate(FromJson(text, message), path.native());
+}
+
 StatusOr<LockedSkills> ReadLockFile(const fs::path& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadHostFile(path, kMaxFileBytes));
   v1::LockFile lock;
-  RETURN_IF_ERROR(
-      Annotate(FromJson(std::string_view(text).substr(
-                            text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0),
-                        lock),
-               path.native()));
+  RETURN_IF_ERROR(ReadJsonFile(path, lock));
   if (lock.format() != kFormat)
     return FailedPrecondition("{} has the format {}, and this Deft reads only {}", path.string(),
                               lock.format(), kFormat);

@@ -13,6 +13,9 @@ namespace deft::cli {
 // By name, which is also that of the skill's folder.
 using LockedSkills = std::map<std::string, v1::LockedSkill>;
 
+// For any of the files of lock.proto.
+Status ReadJsonFile(const fs::path& path, google::protobuf::Message& message);
+
 // NOT_FOUND: there is no such file.
 // FAILED_PRECONDITION: a later Deft wrote it.
 StatusOr<LockedSkills> ReadLockFile(const fs::path& path);

@@ -1,13 +1,13 @@
 // `deft skill pull` and `verify`.
 #include <set>
 
-#include "cli/intake/scratch.h"
 #include "cli/registry/calls.h"
 #include "cli/registry/commands.h"
 #include "cli/registry/lock_file.h"
 #include "cli/terminal.h"
 #include "common/async/workers.h"
 #include "common/auth/token.h"
+#include "common/base/scratch.h"
 #include "common/clients/registry_client.h"
 #include "common/skill/folder.h"
 
@@ -28,13 +28,13 @@ Status Install(const SkillBundle& bundle, const fs::path& folder) {
   RETURN_IF_ERROR(MakeHostFolder(folder.parent_path()));
   ASSIGN_OR_RETURN(const auto scratch, ScratchFolder::Create(folder.parent_path()));
   for (const v1::FileEntry& file : bundle.manifest().files()) {
-    const fs::path path = scratch->path() / "new" / file.path();
+    const fs::path path = scratch.path() / "new" / file.path();
     RETURN_IF_ERROR(MakeHostFolder(path.parent_path()));
     RETURN_IF_ERROR(
         WriteHostFile(path, bundle.blobs().at(file.digest()), file.executable() ? 0755 : 0644));
   }
-  if (fs::exists(fs::symlink_status(folder))) fs::rename(folder, scratch->path() / "old");
-  fs::rename(scratch->path() / "new", folder);
+  if (fs::exists(fs::symlink_status(folder))) fs::rename(folder, scratch.path() / "old");
+  fs::rename(scratch.path() / "new", folder);
   return OkStatus();
 }
 

@@ -10,13 +10,15 @@ constexpr std::string_view kPredicateType = "urn:deft:receipt:v1";
 }  // namespace
 
 std::vector<std::string> ArgumentsOf(const v1::Command& command) {
-  if (command.argv().empty()) return {"/bin/bash", "-c", command.shell()};
-  return {command.argv().begin(), command.argv().end()};
+  if (!command.shell().empty()) return {"/bin/bash", "-c", command.shell()};
+  std::vector<std::string> arguments(command.argv().begin(), command.argv().end());
+  if (!command.script().empty()) arguments.insert(arguments.begin(), command.script());
+  return arguments;
 }
 
-Digest CommandDigest(const v1::Command& command) {
+Digest CommandDigest(const std::vector<std::string>& arguments) {
   std::string joined;
-  for (const std::string& argument : ArgumentsOf(command)) joined += argument + '\0';
+  for (const std::string& argument : arguments) joined += argument + '\0';
   return Digest::Of(joined);
 }
 
@@ -26,7 +28,8 @@ v1::Envelope SignReceipt(const v1::Receipt& receipt, const SigningKey& key) {
                                    {"stderr", Digest::Parse(outcome.stderr_digest()).value()}};
   for (const v1::FileChange& change : outcome.changes()) {
     if (change.entry().type() != v1::FILE_TYPE_REGULAR) continue;
-    subjects.push_back({change.entry().path(), Digest::Parse(change.entry().digest()).value()});
+    subjects.push_back({change.entry().path(), Digest::Parse(change.entry().digest()).value(),
+                        change.media_type()});
   }
   return SignStatement(subjects, kPredicateType, receipt, key);
 }

@@ -13,7 +13,7 @@ namespace deft {
 
 // The arguments that `command` starts, and their digest as a receipt gives it.
 std::vector<std::string> ArgumentsOf(const v1::Command& command);
-Digest CommandDigest(const v1::Command& command);
+Digest CommandDigest(const std::vector<std::string>& arguments);
 
 v1::Envelope SignReceipt(const v1::Receipt& receipt, const SigningKey& key);
 

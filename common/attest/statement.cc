@@ -52,9 +52,10 @@ v1::Envelope UnsignedStatement(const std::vector<Subject>& subjects,
                                std::string_view predicate_type,
                                const google::protobuf::Message& predicate) {
   json::array about;
-  for (const auto& [name, digest] : subjects) {
-    about.push_back(
-        json::object{{"name", name}, {"digest", json::object{{"sha256", digest.hex()}}}});
+  for (const auto& [name, digest, media_type] : subjects) {
+    json::object subject{{"name", name}, {"digest", json::object{{"sha256", digest.hex()}}}};
+    if (!media_type.empty()) subject["mediaType"] = media_type;
+    about.push_back(std::move(subject));
   }
   v1::Envelope envelope;
   envelope.set_payload_type(std::string(kPayloadType));

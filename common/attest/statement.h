@@ -16,6 +16,7 @@ namespace deft {
 struct Subject {
   std::string name;
   Digest digest;
+  std::string media_type;  // Optional.
 };
 
 v1::Envelope SignStatement(const std::vector<Subject>& subjects, std::string_view predicate_type,

@@ -31,6 +31,8 @@ class Descriptor {
   static StatusOr<Descriptor> Open(const fs::path& path, int flags, mode_t mode = 0);
 
   int get() const { return fd_; }
+  // The caller must close it.
+  int Release() { return std::exchange(fd_, -1); }
   explicit operator bool() const { return fd_ >= 0; }
 
   Status WriteAll(std::string_view bytes) const;

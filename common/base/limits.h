@@ -7,6 +7,7 @@ namespace deft {
 
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
+inline constexpr size_t kGiB = 1024 * kMiB;
 
 inline constexpr size_t kMaxSkillBytes = 64 * kMiB;
 inline constexpr size_t kMaxSkillFiles = 2'000;

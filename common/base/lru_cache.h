@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <iterator>
 #include <list>
 #include <optional>
 #include <string>
@@ -13,7 +12,7 @@
 
 namespace deft {
 
-// Keeps the `capacity` most recently used values. Thread-safe.
+// Keeps the most recently used values whose weights add up to at most `capacity`. Thread-safe.
 template <typename Value>
 class LruCache {
  public:
@@ -24,27 +23,45 @@ class LruCache {
     const auto found = index_.find(key);
     if (found == index_.end()) return std::nullopt;
     entries_.splice(entries_.begin(), entries_, found->second);
-    return found->second->second;
+    return found->second->value;
   }
 
-  void Put(const std::string& key, Value value) {
+  void Put(const std::string& key, Value value, size_t weight = 1) {
     Entries evicted;  // Destroyed after the lock is released.
     const MutexLock lock(mutex_);
-    if (const auto old = index_.find(key); old != index_.end()) {
-      evicted.splice(evicted.end(), entries_, old->second);
-    }
-    index_[key] = entries_.emplace(entries_.begin(), key, std::move(value));
-    if (entries_.size() > capacity_) {
-      index_.erase(entries_.back().first);
-      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
-    }
+    Evict(key, evicted);
+    if (weight > capacity_) return;
+    entries_.push_front({key, std::move(value), weight});
+    index_[key] = entries_.begin();
+    weight_ += weight;
+    while (weight_ > capacity_) Evict(entries_.back().key, evicted);
+  }
+
+  void Erase(const std::string& key) {
+    Entries evicted;
+    const MutexLock lock(mutex_);
+    Evict(key, evicted);
   }
 
  private:
-  using Entries = std::list<std::pair<std::string, Value>>;
+  struct Entry {
+    std::string key;
+    Value value;
+    size_t weight;
+  };
+  using Entries = std::list<Entry>;
+
+  void Evict(const std::string& key, Entries& evicted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const auto found = index_.find(key);
+    if (found == index_.end()) return;
+    weight_ -= found->second->weight;
+    evicted.splice(evicted.end(), entries_, found->second);
+    index_.erase(found);
+  }
 
   const size_t capacity_;
   Mutex mutex_;
+  size_t weight_ ABSL_GUARDED_BY(mutex_) = 0;
   Entries entries_ ABSL_GUARDED_BY(mutex_);  // The most recently used first.
   absl::flat_hash_map<std::string, typename Entries::iterator> index_ ABSL_GUARDED_BY(mutex_);
 };

@@ -4,12 +4,14 @@
 #include <cstring>
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 #include <unicode/locid.h>
 #include <unicode/normalizer2.h>
 #include <unicode/uchar.h>
 #include <unicode/unistr.h>
 #include <unicode/utf8.h>
 
+#include "common/base/limits.h"
 #include "common/base/status.h"
 
 namespace deft {
@@ -192,6 +194,23 @@ std::string EscapeMarkup(std::string_view text) {
 
 std::string EscapeAttribute(std::string_view text) {
   return ReplaceAll(EscapeControls(EscapeMarkup(text)), "\"", "&quot;");
+}
+
+std::optional<uint64_t> ParseSize(std::string_view text) {
+  static const RE2 kSize(R"((\d{1,18}) ?(?:([KMGT])iB)?)");
+  uint64_t number = 0;
+  std::string unit;
+  if (!RE2::FullMatch(text, kSize, &number, &unit)) return std::nullopt;
+  const size_t shift = unit.empty() ? 0 : 10 * (std::string_view("KMGT").find(unit) + 1);
+  // The bound leaves room to add sizes together.
+  return number <= (uint64_t{1} << 60U) >> shift ? std::optional(number << shift) : std::nullopt;
+}
+
+std::string FormatSize(uint64_t bytes) {
+  for (const auto& [unit, size] : {std::pair("GiB", kGiB), {"MiB", kMiB}, {"KiB", kKiB}}) {
+    if (bytes >= size && bytes % size == 0) return fmt::format("{} {}", bytes / size, unit);
+  }
+  return Plural(bytes, "byte");
 }
 
 std::string Plural(size_t count, std::string_view noun) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -73,6 +74,10 @@ std::string Quote(std::string_view bytes);
 // Keeps text from opening or closing a tag in a prompt. An attribute needs its quotes escaped too.
 std::string EscapeMarkup(std::string_view text);
 std::string EscapeAttribute(std::string_view text);
+
+// A number of bytes, from "4096", "64KiB" or "2 GiB", and back as "2 GiB".
+std::optional<uint64_t> ParseSize(std::string_view text);
+std::string FormatSize(uint64_t bytes);
 
 // "1 file", "2 files".
 std::string Plural(size_t count, std::string_view noun);

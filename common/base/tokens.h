@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <string_view>
 
+#include "deft/v1/events.pb.h"
+
 namespace deft {
 
 // Four ASCII characters make one token, and any other character a token and a quarter.
@@ -11,5 +13,7 @@ size_t EstimateTokens(std::string_view text);
 
 // The longest start of `text` that is estimated at no more than `tokens`.
 std::string_view FirstTokens(std::string_view text, size_t tokens);
+
+void AddUsage(v1::Usage& total, const v1::Usage& more);
 
 }  // namespace deft

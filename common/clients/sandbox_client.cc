@@ -6,6 +6,7 @@
 #include "common/attest/receipt.h"
 #include "common/attest/trust.h"
 #include "common/base/proto.h"
+#include "common/command/limits.h"
 #include "common/files/chunks.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/client_call.h"
@@ -16,7 +17,7 @@ namespace {
 
 using Stream = ClientBidiStream<v1::ExecuteRequest, v1::ExecuteResponse>;
 
-// How long a call may take beyond the command's own timeout, to move files both ways.
+// How long a call may take beyond the command's own timeout, to queue and to move files.
 constexpr absl::Duration kTransferTimeout = absl::Minutes(10);
 
 // The messages of one Execute call.
@@ -36,6 +37,7 @@ class Exchange {
         CO_ASSIGN_OR_RETURN(const bool open, co_await Send(digest));
         if (!open) break;
       }
+      if (response.has_started()) started_ = response.started();
       if (response.has_output()) {
         stdout_.Add(response.output().stdout());
         stderr_.Add(response.output().stderr());
@@ -47,15 +49,25 @@ class Exchange {
     co_return OkStatus();
   }
 
-  StatusOr<ExecutedCommand> Verify(const v1::Command& command, const KeySet& trusted) && {
+  // A command without a receipt has changed no file, but what it did over the network is unknown.
+  Status Unfinished(const Status& cause) const {
+    if (started_.grants().domains().empty()) return cause;
+    return {cause.code(),
+            fmt::format("{}. The command had started, and may have had an effect at {}",
+                        MessageOf(cause), fmt::join(started_.grants().domains(), ", "))};
+  }
+
+  // Call it once.
+  StatusOr<ExecutedCommand> Verify(const v1::Command& command, const KeySet& trusted) {
     ASSIGN_OR_RETURN(v1::Receipt receipt, VerifyReceipt(envelope_, trusted));
     const auto was_mounted = [&](const v1::Mount& mount) {
       return std::ranges::any_of(receipt.inputs(), [&](const v1::Mount& input) {
         return input.path() == mount.path() && input.tree_digest() == mount.tree_digest();
       });
     };
-    if (receipt.command_digest() != CommandDigest(command).text() ||
-        receipt.run_id() != command.run_id() || receipt.call_id() != command.call_id() ||
+    if (receipt.command_digest() != CommandDigest(ArgumentsOf(command)).text() ||
+        receipt.script().path() != command.script() || receipt.run_id() != command.run_id() ||
+        receipt.call_id() != command.call_id() ||
         receipt.skill_set_digest() != command.skill_set_digest() ||
         !std::ranges::all_of(command.mounts(), was_mounted)) {
       return DataLoss("the receipt is refused: it is another command's");
@@ -64,7 +76,9 @@ class Exchange {
         receipt.outcome().stderr_digest() != std::move(stderr_).Finish().text()) {
       return DataLoss("the receipt is refused: it is for other output than was received");
     }
-    return ExecutedCommand{std::move(receipt), std::move(envelope_)};
+    return ExecutedCommand{std::move(receipt),
+                           std::move(envelope_),
+                           {started_.unmet_needs().begin(), started_.unmet_needs().end()}};
   }
 
  private:
@@ -100,6 +114,7 @@ class Exchange {
   Hasher stdout_;
   Hasher stderr_;
   std::string incoming_;
+  v1::CommandStarted started_;
   v1::Envelope envelope_;
 };
 
@@ -131,7 +146,8 @@ StatusOr<std::unique_ptr<SandboxClient>> SandboxClient::Create(const v1::Endpoin
 Task<StatusOr<ExecutedCommand>> SandboxClient::Execute(const CallOptions& options,
                                                        const v1::Command& command,
                                                        CommandHost& host) const {
-  CallContext context(options, FromProto(command.limits().timeout()) + kTransferTimeout);
+  CallContext context(options,
+                      DurationOr(command.limits().timeout(), kMaxCommandTime) + kTransferTimeout);
   Stream stream;
   connection_->stub->async()->Execute(context.get(), &stream);
   stream.Start();
@@ -140,12 +156,25 @@ Task<StatusOr<ExecutedCommand>> SandboxClient::Execute(const CallOptions& option
   const Status exchanged = co_await exchange.Run(command);
   if (!exchanged.ok()) context.get()->TryCancel();
   const Status finished = co_await stream.Finish();
-  CO_RETURN_IF_ERROR(exchanged);
-  CO_RETURN_IF_ERROR(Annotate(finished, connection_->description));
+  if (!exchanged.ok()) co_return exchange.Unfinished(exchanged);
+  if (!finished.ok()) co_return exchange.Unfinished(Annotate(finished, connection_->description));
 
-  StatusOr<ExecutedCommand> executed = std::move(exchange).Verify(command, trusted_);
-  if (!executed.ok()) co_return DataLoss("{}", MessageOf(executed.status()));
+  StatusOr<ExecutedCommand> executed = exchange.Verify(command, trusted_);
+  if (!executed.ok()) co_return exchange.Unfinished(DataLoss("{}", MessageOf(executed.status())));
   co_return executed;
+}
+
+Task<StatusOr<v1::DescribeSandboxResponse>> SandboxClient::Describe(
+    const CallOptions& options) const {
+  CallContext context(options, absl::Minutes(1));
+  const v1::DescribeSandboxRequest request;
+  v1::DescribeSandboxResponse response;
+  const Status status = co_await AwaitCall([&](auto done) {
+    connection_->stub->async()->DescribeSandbox(context.get(), &request, &response,
+                                                std::move(done));
+  });
+  CO_RETURN_IF_ERROR(Annotate(status, connection_->description));
+  co_return response;
 }
 
 }  // namespace deft

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "common/async/task.h"
 #include "common/base/status.h"
@@ -31,6 +32,7 @@ class CommandHost {
 struct ExecutedCommand {
   v1::Receipt receipt;
   v1::Envelope envelope;
+  std::vector<std::string> unmet_needs;  // As in CommandStarted.
 };
 
 // Runs commands in the sandbox. Thread-safe.
@@ -41,9 +43,12 @@ class SandboxClient {
   ~SandboxClient();
 
   // Succeeds only if a trusted key signed a receipt for this very command, with these inputs and
-  // the output that `host` was given. Otherwise it fails with DATA_LOSS, or as the RPC does.
+  // the output that `host` was given. Otherwise it fails with DATA_LOSS, or as the RPC does. If
+  // the command may have had an effect outside, the message says so.
   Task<StatusOr<ExecutedCommand>> Execute(const CallOptions& options, const v1::Command& command,
                                           CommandHost& host) const;
+
+  Task<StatusOr<v1::DescribeSandboxResponse>> Describe(const CallOptions& options) const;
 
  private:
   struct Connection;

@@ -120,6 +120,12 @@ class Loader {
         reflection.SetUInt32(&message, &field, number);
         return OkStatus();
       }
+      case FieldDescriptor::CPPTYPE_UINT64: {
+        const std::optional<uint64_t> size = ParseSize(node.text);
+        if (!size) return expected("a size, such as 512MiB or 2GiB");
+        reflection.SetUInt64(&message, &field, *size);
+        return OkStatus();
+      }
       case FieldDescriptor::CPPTYPE_DOUBLE: {
         double number = 0;
         if (!absl::SimpleAtod(node.text, &number) || !std::isfinite(number)) {

@@ -36,6 +36,9 @@ void EmitValue(const Message& message, const FieldDescriptor& field, int index,
     case FieldDescriptor::CPPTYPE_UINT32:
       out << reflection.GetUInt32(message, &field);
       break;
+    case FieldDescriptor::CPPTYPE_UINT64:
+      out << reflection.GetUInt64(message, &field);
+      break;
     case FieldDescriptor::CPPTYPE_DOUBLE:
       out << reflection.GetDouble(message, &field);
       break;

@@ -22,6 +22,9 @@ StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const v1::Endpoint& endpoin
   // By default, a service that restarts can be ignored for two minutes.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  // A call can be silent for long, so only a ping shows that its peer's machine has gone.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // An http_proxy that is set for the model is not meant for calls between services.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return grpc::CreateCustomChannel(endpoint.address(), credentials, arguments);

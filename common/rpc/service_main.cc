@@ -76,6 +76,8 @@ int ServiceMain(int argc, char** argv, std::string_view name, std::string_view s
   app.add_option("--config", config_path, "The YAML configuration")->required()->type_name("FILE");
   app.add_flag("--exit-with-parent", exit_with_parent,
                "Drain and exit when the process that started this one ends");
+  bool check_only = false;
+  app.add_flag("--check", check_only, "Check the configuration, try any models, and exit");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -85,7 +87,8 @@ int ServiceMain(int argc, char** argv, std::string_view name, std::string_view s
   PrepareProcess();
   StartLog(std::string(name));
   Launch launch{.config_folder = fs::absolute(config_path).parent_path(),
-                .parent_pid = exit_with_parent ? getppid() : 0};
+                .parent_pid = exit_with_parent ? getppid() : 0,
+                .check_only = check_only};
   Status status = LoadConfigFile(config_path, launch.config);
   if (status.ok()) status = run(launch);
   if (!status.ok()) Log(LogLevel::kError, "{}", MessageOf(status));
@@ -132,6 +135,10 @@ Status Serve(const Launch& launch, const Listener& listener, grpc::Service& serv
   builder.AddListeningPort(address, CredentialsOf(listener), &port);
   // Otherwise a second instance would silently share the port with the first.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Cancels the calls of a client whose machine has gone, and lets clients check on this one.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
   builder.RegisterService(&service);
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {

@@ -27,6 +27,8 @@ struct Launch {
   fs::path config_folder;
   // Non-zero if the service should drain and exit when the process with this ID, its parent, ends.
   int parent_pid = 0;
+  // It should stop short of its store and its port, which a running service may hold.
+  bool check_only = false;
 };
 
 // Parses the command line, loads the configuration and calls `run`. Returns the exit status.

@@ -43,17 +43,16 @@ bool IsRange(std::string_view text) {
   return selector.ok() && !selector->is_tag();
 }
 
+}  // namespace
+
 bool Meets(const Version& version, std::string_view range) {
   return range.empty() || (IsRange(range) && VersionSelector::Parse(range)->InRange(version));
 }
 
-// "python" and ">=3.10" for "python@>=3.10".
 std::pair<std::string_view, std::string_view> SplitRuntime(std::string_view text) {
   const size_t at = std::min(text.find('@'), text.size());
   return {text.substr(0, at), text.substr(std::min(at + 1, text.size()))};
 }
-
-}  // namespace
 
 std::string MetadataText(const v1::Frontmatter& frontmatter, const std::string& key) {
   const auto field = frontmatter.metadata().fields().find(key);

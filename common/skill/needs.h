@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/base/status.h"
@@ -22,6 +23,12 @@ v1::Needs ReadNeeds(const v1::Frontmatter& frontmatter, Diagnostics& warnings);
 
 // Each as "programs: git", sorted, for a person to read or to compare.
 std::vector<std::string> ListNeeds(const v1::Needs& needs);
+
+// "python" and ">=3.10" for "python@>=3.10".
+std::pair<std::string_view, std::string_view> SplitRuntime(std::string_view text);
+
+// Any version meets an empty range.
+bool Meets(const Version& version, std::string_view range);
 
 // Where skills are to run.
 class Platform {

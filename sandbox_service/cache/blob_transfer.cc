@@ -4,13 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <set>
 #include <span>
-
-#include <absl/cleanup/cleanup.h>
+#include <utility>
 
 #include "common/base/limits.h"
 #include "common/files/tree.h"
+#include "sandbox_service/jail/disk_use.h"
 
 namespace deft::sandbox {
 namespace {
@@ -19,6 +20,28 @@ constexpr size_t kMaxDocumentBytes = 128 * kMiB;
 constexpr size_t kDigestsPerMessage = 4096;
 
 }  // namespace
+
+// Each has a name of its own, so that one on its way out never takes a newer one's file with it.
+struct BlobTransfer::Blob final : CacheItem {
+  Blob(const fs::path& folder, const Digest& digest)
+      : path(folder / RandomId(fmt::format("blob-{}-", digest.hex()))) {}
+  ~Blob() override { unlink(path.c_str()); }
+
+  fs::path path;
+  uint64_t size = 0;
+};
+
+StatusOr<Digest> HashFile(const fs::path& path,
+                          const std::function<Status(std::string_view)>& each) {
+  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(path, O_RDONLY | O_NOFOLLOW));
+  Hasher hasher;
+  while (true) {
+    ASSIGN_OR_RETURN(const std::string piece, file.ReadSome());
+    if (piece.empty()) return std::move(hasher).Finish();
+    hasher.Add(piece);
+    RETURN_IF_ERROR(each(piece));
+  }
+}
 
 Status BlobTransfer::FetchFiles(const std::vector<v1::FileEntry>& entries) {
   std::vector<Wanted> wanted;
@@ -30,7 +53,7 @@ Status BlobTransfer::FetchFiles(const std::vector<v1::FileEntry>& entries) {
   RETURN_IF_ERROR(Fetch(wanted));
   // The limits were checked against the sizes that the entries claim.
   for (const auto& [digest, size] : wanted) {
-    if (cache_.SizeOf(digest) != size) {
+    if (held_.at(digest)->size != size) {
       return InvalidArgument("the blob {} is not {} bytes, as its entry says", digest.text(), size);
     }
   }
@@ -48,15 +71,43 @@ Status BlobTransfer::FetchDocuments(const std::vector<std::string>& digests) {
 
 StatusOr<std::string> BlobTransfer::ReadDocument(const std::string& digest) {
   ASSIGN_OR_RETURN(const Digest parsed, Digest::Parse(digest));
-  RETURN_IF_ERROR(Fetch({{parsed, kMaxDocumentBytes}}));
-  return ReadHostFile(cache_.PathOf(parsed), kMaxDocumentBytes);
+  std::string content;
+  RETURN_IF_ERROR(Use({parsed, kMaxDocumentBytes}, [&](const fs::path& blob) -> StatusOr<Digest> {
+    ASSIGN_OR_RETURN(content, ReadHostFile(blob, kMaxDocumentBytes));
+    return Digest::Of(content);
+  }));
+  return content;
+}
+
+Status BlobTransfer::CopyTo(const v1::FileEntry& file, const fs::path& path) {
+  ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(file.digest()));
+  return Use({digest, file.size()}, [&](const fs::path& blob) -> StatusOr<Digest> {
+    ASSIGN_OR_RETURN(const Descriptor copy, Descriptor::Open(path, O_WRONLY | O_CREAT | O_TRUNC,
+                                                             file.executable() ? 0755 : 0644));
+    return HashFile(blob, [&](std::string_view piece) { return copy.WriteAll(piece); });
+  });
+}
+
+Status BlobTransfer::Use(const Wanted& wanted,
+                         const std::function<StatusOr<Digest>(const fs::path&)>& read) {
+  StatusOr<Digest> found;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    RETURN_IF_ERROR(Fetch({wanted}));
+    found = read(held_.at(wanted.digest)->path);
+    if (found.ok() && *found == wanted.digest) return OkStatus();
+    cache_.Discard(wanted.digest.text());
+    held_.erase(wanted.digest);
+  }
+  return Internal("the cache cannot hold {}: {}", wanted.digest.text(),
+                  found.ok() ? "it reads back changed" : MessageOf(found.status()));
 }
 
 Status BlobTransfer::Fetch(const std::vector<Wanted>& wanted) {
   std::vector<Wanted> missing;
-  std::set<Digest> seen;
   for (const Wanted& blob : wanted) {
-    if (seen.insert(blob.digest).second && !cache_.SizeOf(blob.digest)) missing.push_back(blob);
+    const auto [held, is_new] = held_.try_emplace(blob.digest);
+    if (is_new) held->second = cache_.Find<Blob>(blob.digest.text());
+    if (is_new && held->second == nullptr) missing.push_back(blob);
   }
   for (std::span rest(missing); !rest.empty();) {
     const std::span batch = rest.first(std::min(rest.size(), kDigestsPerMessage));
@@ -69,48 +120,55 @@ Status BlobTransfer::Fetch(const std::vector<Wanted>& wanted) {
   return OkStatus();
 }
 
-Status BlobTransfer::Receive(const Wanted& blob) {
-  const fs::path path = cache_.NewIncomingPath();
+Status BlobTransfer::Receive(const Wanted& wanted) {
+  const std::string& digest = wanted.digest.text();
+  const auto blob = std::make_shared<Blob>(cache_.folder(), wanted.digest);
   ASSIGN_OR_RETURN(const Descriptor file,
-                   Descriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
-  const absl::Cleanup remove_unless_adopted = [&] { unlink(path.c_str()); };
-
+                   Descriptor::Open(blob->path, O_WRONLY | O_CREAT | O_EXCL, 0400));
   Hasher hasher;
-  uint64_t size = 0;
   v1::ExecuteRequest request;
   do {
-    if (!peer_.Read(request) || request.blob().digest() != blob.digest.text()) {
-      return InvalidArgument("the blob {} was asked for, and did not come next",
-                             blob.digest.text());
-    }
-    size += request.blob().data().size();
-    if (size > blob.max_bytes) {
-      return InvalidArgument("the blob {} does not match its digest: it is over {} bytes",
-                             blob.digest.text(), blob.max_bytes);
+    if (!peer_.Read(request) || request.blob().digest() != digest)
+      return InvalidArgument("the blob {} was asked for, and did not come next", digest);
+    blob->size += request.blob().data().size();
+    if (blob->size > wanted.max_bytes) {
+      return InvalidArgument("the blob {} does not match its digest: it is over {} bytes", digest,
+                             wanted.max_bytes);
     }
     hasher.Add(request.blob().data());
     RETURN_IF_ERROR(file.WriteAll(request.blob().data()));
   } while (!request.blob().last());
 
-  if (std::move(hasher).Finish() != blob.digest) {
-    return InvalidArgument("the blob {} does not match its digest", blob.digest.text());
-  }
-  return cache_.Adopt(path, blob.digest);
+  if (std::move(hasher).Finish() != wanted.digest)
+    return InvalidArgument("the blob {} does not match its digest", digest);
+  Keep(wanted.digest, blob);
+  return OkStatus();
 }
 
-Status BlobTransfer::Send(const Digest& digest) {
-  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(cache_.PathOf(digest), O_RDONLY));
-  uint64_t left = cache_.SizeOf(digest).value_or(0);
+Status BlobTransfer::Return(const fs::path& file, const Digest& digest) {
+  const auto blob = std::make_shared<Blob>(cache_.folder(), digest);
+  if (std::rename(file.c_str(), blob->path.c_str()) != 0) return ErrnoStatus("cannot cache a file");
   v1::ExecuteResponse response;
   v1::BlobChunk& chunk = *response.mutable_blob();
   chunk.set_digest(digest.text());
-  while (!chunk.last()) {
-    ASSIGN_OR_RETURN(*chunk.mutable_data(), file.ReadSome());
-    left -= chunk.data().size();
-    chunk.set_last(left == 0 || chunk.data().empty());
-    if (!peer_.Write(response)) return Cancelled("the caller went away");
-  }
-  return OkStatus();
+  const auto send = [&] {
+    return peer_.Write(response) ? OkStatus() : Cancelled("the caller went away");
+  };
+  // Each piece waits for the next, to learn whether it is the last.
+  RETURN_IF_ERROR(HashFile(blob->path, [&](std::string_view piece) -> Status {
+                    if (blob->size > 0) RETURN_IF_ERROR(send());
+                    blob->size += piece.size();
+                    *chunk.mutable_data() = piece;
+                    return OkStatus();
+                  }).status());
+  Keep(digest, blob);
+  chunk.set_last(true);
+  return send();
+}
+
+void BlobTransfer::Keep(const Digest& digest, const std::shared_ptr<const Blob>& blob) {
+  held_.insert_or_assign(digest, blob);
+  cache_.Put(digest.text(), blob, OnDisk(blob->size));
 }
 
 }  // namespace deft::sandbox

@@ -1,14 +1,18 @@
 // What a jail holds. Whatever is not granted here, a command does not have.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/host_file.h"
 #include "common/base/status.h"
+#include "deft/v1/config.pb.h"
 
 namespace deft::sandbox {
+
+using Variables = std::map<std::string, std::string>;
 
 // A host folder, as the command sees it.
 struct Bind {
@@ -17,25 +21,48 @@ struct Bind {
   bool writable = false;
 };
 
-// The read-only root that every jail starts from: this machine's /usr, and an /etc of our own.
+// The read-only root that a jail starts from.
 class Runtime {
  public:
-  static constexpr std::string_view kName = "host";
+  static constexpr std::string_view kHost = "host";
+  static constexpr std::string_view kInitPath = "/.deft/init";
 
-  // Writes the files of /etc into `scratch`, which must outlive every jail.
-  static StatusOr<Runtime> Create(const fs::path& scratch);
+  // Writes the files that every runtime shares into `scratch`, which must outlive every jail.
+  static Status WriteSharedFiles(const fs::path& scratch);
 
-  // Whether the jail has a folder of its own at `path`, so that no mount may go there.
+  // With no root_dir, it is this machine's /usr.
+  //
+  // INVALID_ARGUMENT: the root holds nothing to mount, or a variable's name is malformed.
+  static StatusOr<Runtime> Create(std::string name, const v1::RuntimeConfig& config,
+                                  const fs::path& scratch);
+
+  // Whether a jail may have a folder of its own at `path`, so that no mount may go there.
   static bool Occupies(std::string_view path);
 
-  // Whether every command can read `host_path`.
-  static bool Exposes(const fs::path& host_path);
+  const std::string& name() const { return name_; }
+  const Variables& environment() const { return environment_; }
 
-  // bubblewrap's options for a jail with this root and these binds.
-  std::vector<std::string> JailOptions(const std::vector<Bind>& binds) const;
+  // Whether its commands can read `host_path`.
+  bool Exposes(const fs::path& host_path) const;
+
+  // Whether its commands find something at the absolute `path`.
+  bool Has(std::string_view path) const;
+
+  // bubblewrap's options for a jail with this root.
+  std::vector<std::string> JailOptions(const std::vector<Bind>& binds,
+                                       const v1::Limits& limits) const;
 
  private:
-  std::vector<std::string> root_options_;
+  void AddSystem(const fs::path& root);
+  void AddEtc(const fs::path& root, bool is_own, const fs::path& scratch);
+
+  std::string name_;
+  std::vector<Bind> binds_;
+  std::map<std::string, std::string> links_;  // From a path to its target.
+  Variables environment_;
 };
+
+// INVALID_ARGUMENT: `name` cannot be that of an environment variable.
+Status CheckVariableName(std::string_view name);
 
 }  // namespace deft::sandbox

@@ -1,32 +1,39 @@
 #include "sandbox_service/mounts/changes.h"
 
-#include <fcntl.h>
-
 #include <map>
 #include <set>
 #include <utility>
 
 #include "common/base/text.h"
+#include "common/files/media_type.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
+#include "sandbox_service/cache/blob_transfer.h"
 
 namespace deft::sandbox {
 namespace {
 
-StatusOr<Digest> HashFile(const fs::path& path) {
-  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(path, O_RDONLY | O_NOFOLLOW));
-  Hasher hasher;
-  while (true) {
-    ASSIGN_OR_RETURN(const std::string piece, file.ReadSome());
-    if (piece.empty()) return std::move(hasher).Finish();
-    hasher.Add(piece);
-  }
+// INVALID_ARGUMENT: `masker` has come upon a secret in `what`.
+Status CheckClean(const Masker& masker, std::string_view what) {
+  if (masker.found().empty()) return OkStatus();
+  return InvalidArgument("{} holds the secret {}", what, masker.found());
+}
+
+Status CheckContent(const fs::path& file, std::string_view path, Masker secrets) {
+  if (secrets.empty()) return OkStatus();
+  RETURN_IF_ERROR(HashFile(file, [&](std::string_view piece) {
+                    secrets.Add(piece);
+                    return OkStatus();
+                  }).status());
+  // What was held back may be a whole secret that begins a longer one.
+  secrets.Add(std::string(1, '\0'));
+  return CheckClean(secrets, Quote(path));
 }
 
 // Lists what a command left in a folder. Throws fs::filesystem_error.
 class Survey {
  public:
-  explicit Survey(fs::path root) : root_(std::move(root)) {}
+  Survey(fs::path root, Masker secrets) : root_(std::move(root)), secrets_(std::move(secrets)) {}
 
   Status VisitFolder(const std::string& folder) {
     // The command may have locked its owner, which is also us, out.
@@ -34,6 +41,10 @@ class Survey {
     for (const fs::directory_entry& child :
          std::vector(fs::directory_iterator(root_ / folder), {})) {
       const std::string path = JoinPath(folder, child.path().filename().native());
+      // First, because any other error would quote the name.
+      secrets_.Add(path + '\0' +
+                   (child.is_symlink() ? fs::read_symlink(child).native() + '\0' : ""));
+      RETURN_IF_ERROR(CheckClean(secrets_, "a file's name, or a link,"));
       if (fs::is_other(child.symlink_status())) {
         special_files.push_back(path);
         continue;
@@ -67,12 +78,13 @@ class Survey {
     const uint64_t size = fs::file_size(host);
     RETURN_IF_ERROR(CheckFileSize(path, size));
     fs::permissions(host, fs::perms::owner_read, fs::perm_options::add);
-    ASSIGN_OR_RETURN(const Digest digest, HashFile(host));
+    ASSIGN_OR_RETURN(const Digest digest, HashFile(host, [](auto) { return OkStatus(); }));
     const bool executable = (status.permissions() & fs::perms::owner_exec) != fs::perms::none;
     return RegularEntry(path, digest, size, executable);
   }
 
   fs::path root_;
+  Masker secrets_;
   uint64_t bytes_ = 0;
 };
 
@@ -80,8 +92,8 @@ class Survey {
 
 StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view mount_path,
                                       const std::vector<v1::FileEntry>& before,
-                                      const BlobCache& cache) {
-  Survey survey(folder);
+                                      const Masker& secrets) {
+  Survey survey(folder, secrets);
   try {
     RETURN_IF_ERROR(survey.VisitFolder(""));
   } catch (const fs::filesystem_error& error) {
@@ -106,11 +118,13 @@ StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view m
   for (auto& [path, entry] : survey.found) {
     if (IsRegular(entry) && known_contents.insert(entry.digest()).second) {
       ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(entry.digest()));
-      RETURN_IF_ERROR(cache.Adopt(folder / path, digest));
-      result.new_blobs.push_back(digest);
+      RETURN_IF_ERROR(CheckContent(folder / path, path, secrets));
+      result.new_blobs.emplace(digest, folder / path);
     }
     entry.set_path(JoinPath(mount_path, path));
-    *result.changes.emplace_back().mutable_entry() = std::move(entry);
+    v1::FileChange& change = result.changes.emplace_back();
+    if (IsRegular(entry)) change.set_media_type(std::string(MediaTypeOf(path)));
+    *change.mutable_entry() = std::move(entry);
   }
   return result;
 }

@@ -1,29 +1,31 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/host_file.h"
 #include "common/base/status.h"
+#include "common/crypto/digest.h"
 #include "deft/v1/files.pb.h"
-#include "sandbox_service/cache/blob_cache.h"
+#include "sandbox_service/grants/masker.h"
 
 namespace deft::sandbox {
 
 struct MountChanges {
-  std::vector<v1::FileChange> changes;  // By absolute path.
-  std::vector<Digest> new_blobs;        // Contents that the mount did not hold before.
-  std::vector<std::string> discarded;   // Special files, which hold nothing to keep.
+  std::vector<v1::FileChange> changes;   // By absolute path.
+  std::map<Digest, fs::path> new_blobs;  // Contents that the mount did not hold before.
+  std::vector<std::string> discarded;    // Special files, which hold nothing to keep.
 };
 
-// Compares `folder`, which was mounted at `mount_path`, with what it held `before`, and moves the
-// new contents into `cache`. Every process of the command must have ended. Follows no link.
+// Compares `folder`, which was mounted at `mount_path`, with what it held `before`. Every process
+// of the command must have ended. Follows no link.
 //
-// INVALID_ARGUMENT: a name or a link's target cannot be stored.
+// INVALID_ARGUMENT: a name or a link's target cannot be stored, or something new holds a secret.
 // RESOURCE_EXHAUSTED: a file, or the folder, is over its limit.
 StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view mount_path,
                                       const std::vector<v1::FileEntry>& before,
-                                      const BlobCache& cache);
+                                      const Masker& secrets);
 
 }  // namespace deft::sandbox

@@ -1,11 +1,14 @@
 #include "sandbox_service/mounts/layout.h"
 
 #include "common/files/tree.h"
+#include "sandbox_service/jail/disk_use.h"
 
 namespace deft::sandbox {
 
-Status LayOut(const std::vector<v1::FileEntry>& entries, const BlobCache& cache,
-              const fs::path& folder) {
+StatusOr<uint64_t> LayOut(const std::vector<v1::FileEntry>& entries, BlobTransfer& blobs,
+                          const fs::path& folder) {
+  RETURN_IF_ERROR(blobs.FetchFiles(entries));
+  uint64_t bytes = 0;
   try {
     fs::create_directory(folder);
     for (const v1::FileEntry& entry : entries) {
@@ -15,15 +18,14 @@ Status LayOut(const std::vector<v1::FileEntry>& entries, const BlobCache& cache,
       } else if (IsLink(entry)) {
         fs::create_symlink(entry.link_target(), path);
       } else {
-        ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(entry.digest()));
-        fs::copy_file(cache.PathOf(digest), path);
-        fs::permissions(path, static_cast<fs::perms>(entry.executable() ? 0755 : 0644));
+        RETURN_IF_ERROR(blobs.CopyTo(entry, path));
       }
+      bytes += OnDisk(IsRegular(entry) ? entry.size() : 0);
     }
   } catch (const fs::filesystem_error& error) {
     return Internal("cannot lay out a mount: {}", error.code().message());
   }
-  return OkStatus();
+  return bytes;
 }
 
 }  // namespace deft::sandbox

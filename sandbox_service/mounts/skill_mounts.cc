@@ -1,33 +1,34 @@
 #include "sandbox_service/mounts/skill_mounts.h"
 
-#include <set>
-
 #include <absl/time/clock.h>
 
 #include "common/base/text.h"
 #include "common/files/path.h"
-#include "common/files/tree.h"
-#include "common/skill/manifest.h"
-#include "sandbox_service/mounts/layout.h"
 
 namespace deft::sandbox {
 
 StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Prepare(const v1::Command& command,
                                                                  const Caller& caller,
+                                                                 const std::set<std::string>& named,
                                                                  BlobTransfer& blobs) {
   ASSIGN_OR_RETURN(const Indexes indexes, CurrentIndexes(command, caller, blobs));
 
-  const std::string set_key = blobs.cache().partition() + command.skill_set_digest();
-  std::shared_ptr<const SkillMount> mount = mounts_.Find(set_key).value_or(nullptr);
+  const DiskCache::Partition& cache = blobs.cache();
+  const std::string set_key = "the skill set " + command.skill_set_digest();
+  std::shared_ptr<const SkillMount> mount = cache.Find<SkillMount>(set_key);
+  if (mount != nullptr && !mount->IsIntact(named)) {
+    cache.Discard(set_key);
+    mount = nullptr;
+  }
   if (mount == nullptr) {
     ASSIGN_OR_RETURN(mount, Build(command.skill_set_digest(), caller, indexes, blobs));
-    mounts_.Put(set_key, mount);
+    cache.Put(set_key, mount, mount->bytes());
   }
 
   const std::string listed_key =
-      fmt::format("{}{}", set_key, fmt::join(command.index_digests(), ""));
+      fmt::format("{}{}{}", cache.name(), set_key, fmt::join(command.index_digests(), ""));
   if (!sets_listed_by_indexes_.Find(listed_key)) {
-    RETURN_IF_ERROR(CheckListed(mount->skills, indexes));
+    RETURN_IF_ERROR(CheckListed(mount->skills(), indexes));
     sets_listed_by_indexes_.Put(listed_key, true);
   }
   return mount;
@@ -38,7 +39,7 @@ StatusOr<SkillMounts::Indexes> SkillMounts::CurrentIndexes(const v1::Command& co
                                                            BlobTransfer& blobs) {
   Indexes indexes;
   for (const std::string& digest : command.index_digests()) {
-    const std::string key = blobs.cache().partition() + digest;
+    const std::string key = blobs.cache().name() + digest;
     std::shared_ptr<const VerifiedIndex> index = indexes_.Find(key).value_or(nullptr);
     if (index == nullptr) {
       ASSIGN_OR_RETURN(const std::string blob, blobs.ReadDocument(digest));
@@ -94,34 +95,12 @@ StatusOr<std::shared_ptr<const SkillMount>> SkillMounts::Build(const std::string
 
   // Signatures first, so that no file of a refused set is ever fetched.
   std::vector<v1::ReceiptSkill> skills;
-  std::vector<std::string> digests;
-  std::set<std::string> names;
   for (const v1::MountedSkill& skill : set.skills()) {
     ASSIGN_OR_RETURN(skills.emplace_back(),
                      Annotate(Admit(skill, caller), "the skill " + Quote(skill.name())));
-    if (!names.insert(skill.name()).second) {
-      return InvalidArgument("the set has two skills named {}", Quote(skill.name()));
-    }
-    digests.push_back(skill.digest());
   }
   RETURN_IF_ERROR(CheckListed(skills, indexes));
-
-  // A skill's digest names its manifest, which names its files, and the cache hashes them all.
-  RETURN_IF_ERROR(blobs.FetchDocuments(digests));
-  std::vector<v1::FileEntry> entries;
-  for (const v1::MountedSkill& skill : set.skills()) {
-    ASSIGN_OR_RETURN(const std::string text, blobs.ReadDocument(skill.digest()));
-    ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(text));
-    entries.push_back(FolderEntry(skill.name()));
-    for (v1::FileEntry& entry : manifest.FilesAndFolders()) {
-      entry.set_path(JoinPath(skill.name(), entry.path()));
-      entries.push_back(std::move(entry));
-    }
-  }
-  RETURN_IF_ERROR(blobs.FetchFiles(entries));
-  ASSIGN_OR_RETURN(ScratchFolder folder, ScratchFolder::Create(root_, "skills-"));
-  RETURN_IF_ERROR(LayOut(entries, blobs.cache(), folder.path()));
-  return std::make_shared<const SkillMount>(SkillMount{std::move(folder), std::move(skills)});
+  return SkillMount::Create(std::move(skills), blobs);
 }
 
 Status SkillMounts::CheckListed(const std::vector<v1::ReceiptSkill>& skills,

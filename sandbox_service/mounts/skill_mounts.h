@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,30 +13,26 @@
 #include "common/base/status.h"
 #include "common/crypto/keys.h"
 #include "deft/v1/sandbox.pb.h"
-#include "sandbox_service/cache/blob_transfer.h"
-#include "sandbox_service/cache/scratch.h"
+#include "sandbox_service/mounts/skill_mount.h"
 
 namespace deft::sandbox {
-
-// A set of skills on disk, each verified against its release. Commands share it.
-struct SkillMount {
-  ScratchFolder folder;
-  std::vector<v1::ReceiptSkill> skills;
-};
 
 // Decides which skills a command may have, taking nobody's word for any. Thread-safe.
 class SkillMounts {
  public:
-  SkillMounts(fs::path root, Trust trust, bool allow_unsigned)
-      : root_(std::move(root)), trust_(std::move(trust)), allow_unsigned_(allow_unsigned) {}
+  SkillMounts(const Trust& trust, bool allow_unsigned)
+      : trust_(trust), allow_unsigned_(allow_unsigned) {}
 
   // The mount for the command's skill set. Every signed skill in it has a release by a trusted key,
   // is listed by a current index that `caller` may read, and consists of the released bytes. Once a
-  // set and its indexes have been seen, this costs the same for any number of skills.
+  // set and its indexes have been seen, this costs the same for any number of skills. `named`
+  // is for SkillMount::IsIntact.
   //
   // Fails as SandboxService.Execute describes.
   StatusOr<std::shared_ptr<const SkillMount>> Prepare(const v1::Command& command,
-                                                      const Caller& caller, BlobTransfer& blobs);
+                                                      const Caller& caller,
+                                                      const std::set<std::string>& named,
+                                                      BlobTransfer& blobs);
 
  private:
   using Indexes = std::map<std::string, std::shared_ptr<const VerifiedIndex>>;  // By namespace.
@@ -49,13 +46,11 @@ class SkillMounts {
                                                     BlobTransfer& blobs);
   static Status CheckListed(const std::vector<v1::ReceiptSkill>& skills, const Indexes& indexes);
 
-  const fs::path root_;
-  const Trust trust_;
+  const Trust& trust_;
   const bool allow_unsigned_;
 
-  // Each key begins with a BlobCache's partition.
+  // Each key begins with the name of a cache's partition.
   LruCache<std::shared_ptr<const VerifiedIndex>> indexes_{256};
-  LruCache<std::shared_ptr<const SkillMount>> mounts_{64};
   LruCache<bool> sets_listed_by_indexes_{1024};
 
   Mutex mutex_;

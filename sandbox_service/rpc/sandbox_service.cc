@@ -28,4 +28,12 @@ grpc::Status SandboxService::Execute(grpc::ServerContext* context, Stream* strea
   });
 }
 
+grpc::Status SandboxService::DescribeSandbox(grpc::ServerContext* context,
+                                             const v1::DescribeSandboxRequest* /*request*/,
+                                             v1::DescribeSandboxResponse* response) {
+  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+    return MoveInto(*response, executor_.Describe(caller));
+  });
+}
+
 }  // namespace deft::sandbox

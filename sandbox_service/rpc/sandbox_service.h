@@ -15,6 +15,9 @@ class SandboxService final : public v1::SandboxService::Service {
       : executor_(executor), tokens_(tokens) {}
 
   grpc::Status Execute(grpc::ServerContext* context, Stream* stream) override;
+  grpc::Status DescribeSandbox(grpc::ServerContext* context,
+                               const v1::DescribeSandboxRequest* request,
+                               v1::DescribeSandboxResponse* response) override;
 
  private:
   CommandExecutor& executor_;

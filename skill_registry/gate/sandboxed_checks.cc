@@ -8,13 +8,14 @@
 #include "common/attest/release.h"
 #include "common/auth/token.h"
 #include "common/base/proto.h"
+#include "common/base/secrets.h"
 #include "common/base/text.h"
+#include "common/command/limits.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
 #include "common/skill/needs.h"
 #include "common/skill/pack.h"
 #include "skill_registry/gate/sarif.h"
-#include "skill_registry/gate/scan.h"
 
 namespace deft::registry {
 namespace {
@@ -31,8 +32,8 @@ v1::GateRun RunOf(std::string name, std::string command, const ExecutedCommand& 
   const std::string text = ToValidUtf8(MaskSecrets(ToValidUtf8(output)));
   run.set_output(fmt::format("{}{}[{}]", LastCharacters(text, kOutputCharacters),
                              text.empty() || text.ends_with('\n') ? "" : "\n",
-                             outcome.termination() == v1::TERMINATION_TIMED_OUT
-                                 ? "Timed out"
+                             outcome.termination() != v1::TERMINATION_EXITED
+                                 ? DescribeTermination(executed.receipt)
                                  : fmt::format("Exit code {}", outcome.exit_code())));
   return run;
 }
@@ -107,6 +108,7 @@ StatusOr<v1::GateRun> SandboxedChecks::RunTests(const Caller& submitter,
                                                 const SkillBundle& bundle) {
   v1::Command command;
   command.set_call_id("tests");
+  command.add_active_skills(version.name());
   for (const std::string& argument :
        std::vector<std::string>{"env", "--chdir", JoinPath(kSkillsPath, version.name()), "bash",
                                 "-c", version.gate().test_command()}) {

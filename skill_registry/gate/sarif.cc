@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "common/base/json.h"
+#include "common/base/secrets.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
-#include "skill_registry/gate/scan.h"
 
 namespace deft::registry {
 namespace {

@@ -8,6 +8,7 @@
 #include <re2/re2.h>
 
 #include "common/base/json.h"
+#include "common/base/secrets.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
 #include "skill_registry/gate/sbom.h"
@@ -158,22 +159,6 @@ std::vector<v1::ScanFinding> Riskiest(std::vector<v1::ScanFinding> findings,
   findings.back() =
       MakeFinding(rule, findings.back().risk(), "", 0, "there are more findings than these 200");
   return findings;
-}
-
-std::string MaskSecrets(std::string_view text) {
-  std::string masked(text);
-  for (const ScanRule& rule : ScanRules()) {
-    re2::StringPiece match;
-    for (size_t from = 0;
-         rule.name == kSecretRule &&
-         rule.pattern->Match(masked, from, masked.size(), RE2::UNANCHORED, &match, 1);) {
-      // In place, so that offsets still hold.
-      const size_t at = match.data() - masked.data();
-      from = at + match.size();
-      std::fill(masked.begin() + at + 6, masked.begin() + from, '*');
-    }
-  }
-  return masked;
 }
 
 }  // namespace deft::registry

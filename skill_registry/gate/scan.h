@@ -19,7 +19,4 @@ std::vector<v1::ScanFinding> Scan(const SkillBundle& bundle);
 std::vector<v1::ScanFinding> Riskiest(std::vector<v1::ScanFinding> findings,
                                       const std::string& rule);
 
-// `text` with all but the start of each secret left out.
-std::string MaskSecrets(std::string_view text);
-
 }  // namespace deft::registry

@@ -4,6 +4,7 @@
 
 #include <re2/re2.h>
 
+#include "common/base/secrets.h"
 #include "common/base/status.h"
 
 namespace deft::registry {
@@ -35,17 +36,11 @@ std::vector<ScanRule> MakeRules() {
     rules.push_back({name, risk, message, files, Compile(pattern), Compile(unless)});
   };
 
-  add(kSecretRule, kHigh, "it holds a private key", Files::kAll,
-      "-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----.*");
+  add(kSecretRule, kHigh, "it holds a private key", Files::kAll, kPrivateKeyPattern);
   add(kSecretRule, kHigh, "it holds what looks like a service's token", Files::kAll,
-      R"(\b((AKIA|ASIA)[0-9A-Z]{16}|gh[pousr]_\w{36,}|github_pat_\w{22,}|glpat-[\w-]{20,}|xox[abprs]-\d[\w-]{10,})"
-      R"(|sk-(ant-|proj-)[\w-]{32,}|sk-[A-Za-z0-9]{32,}|[sr]k_live_\w{16,}|AIza[\w-]{35}|hf_[A-Za-z]{34}|npm_[A-Za-z0-9]{36}))"
-      R"(|\beyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{16,})",
-      "EXAMPLE|[xX]{8}");
+      kServiceTokenPattern, "EXAMPLE|[xX]{8}");
   add(kSecretRule, kMedium, "it holds what may be a password or a key", Files::kAll,
-      R"((?i)(api[_-]?key|secret|passw(or)?d|token)\w*["']?\s*[:=]\s*["'][\w+/=.-]*(\d[\w+/=.-]{11,}|[\w+/=.-]{11,}\d)[\w+/=.-]*["'])"
-      R"(|\b[a-z][a-z0-9+]*://[^\s/:@]+:[^\s/:@]{8,}@)",
-      std::string(kPlaceholder) + "|:password@");
+      kPasswordPattern, std::string(kPlaceholder) + "|:password@");
 
   add("hidden-unicode", kHigh, "it holds characters that hide or reorder text", Files::kAll,
       R"([\x{202A}-\x{202E}\x{2066}-\x{2069}\x{E0000}-\x{E007F}\x{1B}]|[\x{FE00}-\x{FE0F}\x{E0100}-\x{E01EF}]{2,})"

@@ -1,5 +1,8 @@
 import os
+import shutil
+import tempfile
 import threading
+from pathlib import Path
 
 # The tests start programs while gRPC has threads, and no child uses gRPC before it execs.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
@@ -65,3 +68,20 @@ def mcp(tmp_path):
     servers = McpServers(tmp_path)
     yield servers
     servers.close()
+
+
+@pytest.fixture
+def public_folder():
+    """A folder that any account can use."""
+    folder = Path(tempfile.mkdtemp())
+    folder.chmod(0o777)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def cache(public_folder, stack):
+    """The sandbox's cache_dir."""
+    stack.configure(sandbox={"cache_dir": str(public_folder)})
+    yield public_folder
+    stack.close()

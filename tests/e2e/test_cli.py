@@ -96,7 +96,9 @@ def test_exec_passes_on_output_and_status_and_saves_a_receipt(stack, ada, tmp_pa
     )
 
     assert (result.returncode, result.stdout, result.stderr) == (5, b"\xff\x1b[0m", b"oops\n")
-    envelope = json_format.Parse(receipt.read_text(), protos.attestation.Envelope())
+    envelope = json_format.Parse(
+        receipt.read_text(), protos.attestation.Envelope(), ignore_unknown_fields=True
+    )
     assert unseal(envelope, stack.keys["sandbox"])["predicate"]["outcome"]["exitCode"] == 5
     assert (
         json.loads(stack.deft("exec", "--json", "--", "echo", "a", "--help").stdout)["stdout"]
@@ -106,7 +108,7 @@ def test_exec_passes_on_output_and_status_and_saves_a_receipt(stack, ada, tmp_pa
     timed_out = stack.deft("exec", "--timeout", "0.2", "--", "sleep", "90")
     assert (timed_out.returncode, timed_out.stderr) == (
         124,
-        "deft: the command timed out after 200ms\n",
+        "deft: timed out after 200ms\n",
     )
     assert 'no skill "nope"' in stack.deft("exec", "--skill", "team/nope", "--", "true").stderr
     assert (
@@ -193,3 +195,8 @@ def test_run_as_json_is_the_stream_itself_and_a_failure_is_status_1(stack, model
         1,
         "deft: the model main: HTTP 400: no such model\n",
     )
+
+
+def test_arguments_reach_a_command_as_they_were_typed(ada):
+    arguments = ["[a, b]", "[]", "a,b", "", "--json", "--", "'q'"]
+    assert ada.deft("exec", "--", "printf", "%s\\n", *arguments).stdout.splitlines() == arguments

@@ -112,7 +112,7 @@ def test_an_agent_that_could_not_work_as_configured_does_not_start(stack, change
         ("registry", {"registry": {"server": {"listen": "0.0.0.0:0"}}}, "without TLS"),
         ("registry", {"auth": {"issuers": [], "agent_key_files": []}}, "nobody could call"),
         ("sandbox", {"sandbox": {"cache_dir": "/no/such/folder"}}, "set sandbox.cache_dir"),
-        ("sandbox", {"sandbox": {"cache_dir": "/usr/local"}}, "every command can read"),
+        ("sandbox", {"sandbox": {"limits": {"memory_bytes": "1GB"}}}, "a size, such as 512MiB"),
     ],
 )
 def test_a_bad_setting_is_named(stack, service, changes, cause):

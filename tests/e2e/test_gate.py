@@ -103,7 +103,7 @@ def test_a_skills_tests_run_in_the_sandbox_and_leave_a_receipt(stack, ada, tmp_p
     bad = submit("bad", "echo wrong total; exit 3")
     assert list(bad.blockers) == ["its tests failed"]
     assert bad.gate.tests.output == "wrong total\n[Exit code 3]"
-    assert submit("slow", "sleep 100").gate.tests.output == "[Timed out]"
+    assert submit("slow", "sleep 100").gate.tests.output == "[Timed out after 2s]"
     assert "it has no tests" in ada.publish(skill_files("none")).skill_version.blockers[0]
     unfound = skill_files("unfound", **{"tests/test_a.py": b"def test_a(): assert False\n"})
     assert list(ada.publish(unfound).skill_version.blockers) == ["its tests failed"]

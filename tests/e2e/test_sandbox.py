@@ -1,60 +1,16 @@
 """The jail, and what comes back from it. Guards are tried on canaries that the tests make."""
 
-import os
-import pwd
-import shutil
 import signal
-import socket
-import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
 
 from tests.support import protos
-from tests.support.clients import Blobs, fails
+from tests.support.clients import fails
+from tests.support.jails import LINK, REGULAR, processes_with, workspace
 from tests.support.signing import digest, unseal
-from tests.support.stack import BIN, wait_until
-
-REGULAR, FOLDER, LINK = "FILE_TYPE_REGULAR", "FILE_TYPE_DIRECTORY", "FILE_TYPE_LINK"
-
-
-def workspace(*entries, writable=True, **files):
-    """The arguments of an Execute call whose /workspace holds these."""
-    blobs = Blobs()
-    regular = [
-        {"path": path, "type": REGULAR, "digest": blobs.add(data), "size": len(data)}
-        for path, data in files.items()
-    ]
-    tree = protos.files.Tree(entries=sorted([*entries, *regular], key=lambda entry: entry["path"]))
-    mount = {"path": "/workspace", "tree_digest": blobs.add(tree), "writable": writable}
-    return {"blobs": blobs, "mounts": [mount]}
-
-
-def processes_with(marker):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [path] if marker.encode() in path.read_bytes() else []
-        except OSError:
-            continue
-    return found
-
-
-@pytest.fixture
-def public_folder():
-    """A folder that any account can use."""
-    folder = Path(tempfile.mkdtemp())
-    folder.chmod(0o777)
-    yield folder
-    shutil.rmtree(folder)
-
-
-@pytest.fixture
-def cache(public_folder, stack):
-    stack.configure(sandbox={"cache_dir": str(public_folder)})
-    yield public_folder
-    stack.close()
+from tests.support.stack import wait_until
 
 
 def test_output_and_exit_status_come_back_exactly(ada):
@@ -92,7 +48,7 @@ def test_a_command_ends_with_its_call_or_its_service(stack, ada, cache, ending):
         command={"shell": f"echo up; exec -a {marker} sleep 90"}
     )
     call = ada.sandbox.Execute(iter([request]))
-    assert next(call).output.stdout == b"up\n"
+    assert [next(call).HasField("started"), next(call).output.stdout] == [True, b"up\n"]
     wait_until(lambda: processes_with(marker))
     if ending == "cancel":
         call.cancel()
@@ -108,18 +64,6 @@ def test_output_past_the_limit_is_counted(ada):
     assert len(executed.stdout) == 1 << 20
     assert executed.outcome.output_bytes_dropped == 3_000_000 - (1 << 20)
     assert len(executed.outcome.changes) == 1
-
-
-def test_there_is_no_network(ada):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        executed = ada.execute(f"echo hello > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}")
-        assert b"Connection refused" in executed.stderr
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-    interfaces = ada.execute("tail -n +3 /proc/net/dev | cut -d: -f1").stdout.split()
-    assert b"lo" in interfaces
-    assert b"eth0" not in interfaces
 
 
 def test_a_command_has_nothing_of_the_host_or_the_service(stack, ada, public_folder):
@@ -159,18 +103,10 @@ def test_only_what_changed_comes_back_and_the_receipt_names_it(stack, ada):
     assert changes["l"].entry.link_target == "same"
     assert executed.blobs == {digest(b"new"): b"new"}
     subjects = unseal(executed.result.receipt, stack.keys["sandbox"])["subject"]
-    assert {"name": "/workspace/edited", "digest": {"sha256": digest(b"new")[7:]}} in subjects
+    assert {subject["name"]: subject["digest"] for subject in subjects}["/workspace/edited"] == {
+        "sha256": digest(b"new")[7:]
+    }
     assert ada.execute("cat edited gone", **before).stdout == b"23", "the cache was written through"
-
-
-def test_a_link_out_of_the_workspace_is_returned_and_not_followed(ada, public_folder):
-    (public_folder / "canary").write_text("secret")
-    executed = ada.execute(f"ln -s {public_folder} folder; ln -s {public_folder}/canary file")
-    assert [change.entry.type for change in executed.outcome.changes] == [
-        protos.files.FILE_TYPE_LINK
-    ] * 2
-    assert executed.blobs == {}
-    assert (public_folder / "canary").read_text() == "secret"
 
 
 def test_a_pipe_is_left_out_and_locked_files_are_not(ada):
@@ -187,16 +123,17 @@ def test_a_pipe_is_left_out_and_locked_files_are_not(ada):
         (r"mv data $'data\r'", "holds a control character"),
         ("mv data big; truncate -s 257M big", "256 MiB for a file"),
         ("rm data; truncate -s 250M 1 2 3 4 5", "1 GiB for a mount"),
+        ("mkdir -p $(printf 'dd/%.0s' {1..400})", "longer than 1,024 bytes"),
         (
             "python3 -c \"import os\nfor _ in range(3000): os.mkdir('dd'); os.chdir('dd')\"",
-            "longer than 1,024 bytes",
+            "its limit of disk",
         ),
     ],
 )
 def test_what_cannot_be_stored_discards_every_change(ada, cache, command, cause):
     executed = ada.execute(f"touch other; {command}", **workspace(data=b"the only copy"))
     (discarded,) = executed.outcome.discarded
-    assert discarded.startswith("every change, because of /workspace: ")
+    assert discarded.startswith("every change, because ")
     assert cause in discarded
     assert list(executed.outcome.changes) == []
     assert list(cache.glob("*/command-*")) == []
@@ -207,13 +144,13 @@ def test_what_cannot_be_honoured_is_refused(ada):
     understated = workspace({"path": "a", "type": REGULAR, "digest": digest(b"xx"), "size": 1})
     understated["blobs"].add(b"xx")
     for command, cause in [
-        ({}, "either argv or shell"),
+        ({}, "either shell, or argv"),
         ({"shell": "true", "argv": ["true"]}, "not both"),
         ({"shell": "true\0"}, "NUL"),
         ({"shell": "#" * 200_000}, "120 KiB"),
         ({"shell": "true", "runtime": "node"}, 'no runtime "node"'),
-        ({"shell": "true", "limits": {"timeout": {"seconds": 3601}}}, "from 1ms to 1h"),
-        ({"shell": "true", "limits": {"timeout": {"seconds": -1}}}, "from 1ms to 1h"),
+        ({"shell": "true", "limits": {"timeout": {"seconds": 3601}}}, "above 0 and at most 1h"),
+        ({"shell": "true", "limits": {"timeout": {"seconds": -1}}}, "above 0 and at most 1h"),
         ({"shell": "true", "mounts": [{"path": "/usr"}]}, "is taken"),
         ({"shell": "true", "mounts": [{"path": "/skills", "writable": True}]}, "is taken"),
         ({"shell": "true", "mounts": [{"path": "/.."}]}, "one name under /"),
@@ -233,35 +170,6 @@ def test_knowing_a_digest_grants_nothing(stack, ada):
     for other in (stack.user(user="bob"), stack.user(tenant="globex")):
         with fails("INVALID_ARGUMENT", "was asked for"):
             other.execute("cat secret", mounts=private["mounts"])
-
-
-@pytest.mark.skipif(
-    os.geteuid() != 0, reason="needs root; every other test then covers a plain user"
-)
-@pytest.mark.parametrize("started_as", ["root", "daemon"])
-def test_the_service_works_as_root_or_not_and_never_stays_root(
-    stack, ada, public_folder, started_as
-):
-    account = pwd.getpwnam(started_as)
-    if started_as != "root":
-        shutil.copytree(stack.folder, public_folder / "stack")
-        stack.folder = public_folder / "stack"
-        stack.folder.chmod(0o755)
-    binary = shutil.copy(BIN / "deft-sandbox", public_folder)
-    stack.start(
-        "sandbox",
-        binary=binary,
-        user=account.pw_uid,
-        group=account.pw_gid,
-        extra_groups=[],
-        cwd="/",
-    )
-
-    assert ada.execute("cat a; echo b > b", **workspace(a=b"a")).blobs == {digest(b"b\n"): b"b\n"}
-    status = Path(f"/proc/{stack.processes['sandbox'].pid}/status").read_text()
-    uid = pwd.getpwnam("nobody" if started_as == "root" else started_as).pw_uid
-    assert f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}\n" in status
-    stack.close()
 
 
 def test_missing_isolation_stops_the_service(stack, public_folder):

@@ -132,6 +132,7 @@ class Executed:
     stderr: bytes = b""
     asked: list = field(default_factory=list)
     blobs: dict = field(default_factory=dict)
+    started: object = None
     result: object = None
 
     @property
@@ -288,6 +289,8 @@ class User:
                 if response.HasField("blob"):
                     so_far = executed.blobs.get(response.blob.digest, b"")
                     executed.blobs[response.blob.digest] = so_far + response.blob.data
+                if response.HasField("started"):
+                    executed.started = response.started
                 executed.result = response.result
         finally:
             outgoing.put(None)

@@ -46,6 +46,17 @@ Status UnknownSkill(std::string_view name, const Catalog& catalog) {
       names.size() < catalog.entries().size() ? " and more" : "");
 }
 
+std::optional<v1::Diagnostic> MissingTools(const Skill& skill, const Tools& shown) {
+  std::vector<std::string> missing =
+      SplitToolList(MetadataText(skill.frontmatter, "requires-tools"));
+  std::erase_if(missing, [&](const std::string& name) { return FindTool(shown, name) != nullptr; });
+  if (missing.empty()) return std::nullopt;
+  return Warning(skill.path(),
+                 {"missing-tools", 0,
+                  "it needs tools that this agent does not have: " + Quote(Join(missing, ", ")),
+                  "Add them to the agent's `tools`"});
+}
+
 class NoSkills final : public Middleware {
  public:
   Task<Status> BeforeRun(Run& run) override {
@@ -77,12 +88,16 @@ class SkillsMiddleware final : public Middleware {
     co_return OkStatus();
   }
 
-  Task<StatusOr<v1::AssistantMessage>> AroundModelCall(Run& /*run*/,
-                                                       const ModelRequest& /*request*/,
+  Task<StatusOr<v1::AssistantMessage>> AroundModelCall(Run& run, const ModelRequest& request,
                                                        const NextModelCall& next) override {
+    for (const CatalogEntry* entry : ActiveEntries(run)) {
+      if (!tools_checked_.insert(entry->skill->name()).second) continue;
+      if (auto warning = MissingTools(*entry->skill, request.tools))
+        CO_RETURN_IF_ERROR(co_await run.Warn(*std::move(warning)));
+    }
     // News may have come while a skill's text was on its way into the conversation.
     if (guard_ && guard_->is_catalog_stale()) guard_->Enforce();
-    return next();
+    co_return co_await next();
   }
 
   Task<> AfterRun(Run& run, const Status& /*outcome*/) override {
@@ -285,6 +300,7 @@ class SkillsMiddleware final : public Middleware {
   std::shared_ptr<RevocationGuard> guard_;  // Null if there is no registry.
   std::set<std::string> activating_;        // Two calls of one reply may read the same SKILL.md.
   std::set<std::string> allowed_tools_;
+  std::set<std::string> tools_checked_;
 };
 
 }  // namespace

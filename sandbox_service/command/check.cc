@@ -1,4 +1,4 @@
-#include "sandbox_service/command_check.h"
+#include "sandbox_service/command/check.h"
 
 #include <algorithm>
 #include <set>
@@ -6,7 +6,6 @@
 
 #include "common/attest/receipt.h"
 #include "common/base/limits.h"
-#include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
 #include "sandbox_service/jail/policy.h"
@@ -14,17 +13,19 @@
 namespace deft::sandbox {
 namespace {
 
-constexpr absl::Duration kDefaultTimeout = absl::Seconds(120);
-constexpr size_t kMaxOutputBytes = kMiB;
 constexpr size_t kMaxCommandBytes = 120 * kKiB;  // Linux takes 128 KiB in one argument.
-constexpr size_t kMaxArguments = 4096;           // bubblewrap takes 9,000, with its own.
+constexpr size_t kMaxArguments = 4096;
 constexpr size_t kMaxIdBytes = 256;
 constexpr int kMaxMounts = 16;
 constexpr int kMaxIndexes = 64;
 
 Status CheckArguments(const v1::Command& command) {
-  if (command.argv().empty() == command.shell().empty()) {
-    return InvalidArgument("a command needs either argv or shell, and not both");
+  if ((command.argv().empty() && command.script().empty()) == command.shell().empty()) {
+    return InvalidArgument("a command needs either shell, or argv or script, and not both");
+  }
+  if (const std::string& script = command.script(); !script.empty()) {
+    if (!script.starts_with('/')) return InvalidArgument("script must be an absolute path");
+    RETURN_IF_ERROR(Annotate(CheckRelativePath(script.substr(1)), "script"));
   }
   const std::vector<std::string> arguments = ArgumentsOf(command);
   size_t bytes = 0;
@@ -64,21 +65,6 @@ Status CompleteMounts(v1::Command& command) {
   return OkStatus();
 }
 
-Status CompleteLimits(v1::Limits& limits, absl::Duration max_timeout) {
-  const absl::Duration timeout =
-      DurationOr(limits.timeout(), std::min(kDefaultTimeout, max_timeout));
-  if (timeout < absl::Milliseconds(1) || timeout > max_timeout) {
-    return InvalidArgument("the timeout must be from 1ms to {}, not {}",
-                           absl::FormatDuration(max_timeout), absl::FormatDuration(timeout));
-  }
-  *limits.mutable_timeout() = ToProto(timeout);
-  if (limits.output_bytes() > kMaxOutputBytes) {
-    return InvalidArgument("limits.output_bytes is over the limit of 1 MiB");
-  }
-  if (limits.output_bytes() == 0) limits.set_output_bytes(kMaxOutputBytes);
-  return OkStatus();
-}
-
 // A field that this version does not know may be a restriction, which it must not pass over.
 Status CheckUnderstood(const google::protobuf::Message& message) {
   if (message.GetReflection()->GetUnknownFields(message).empty()) return OkStatus();
@@ -88,18 +74,12 @@ Status CheckUnderstood(const google::protobuf::Message& message) {
 
 }  // namespace
 
-StatusOr<v1::Command> CompleteCommand(v1::Command command, absl::Duration max_timeout) {
+StatusOr<v1::Command> CompleteCommand(v1::Command command) {
   RETURN_IF_ERROR(CheckUnderstood(command));
   RETURN_IF_ERROR(CheckUnderstood(command.limits()));
   for (const v1::Mount& mount : command.mounts()) RETURN_IF_ERROR(CheckUnderstood(mount));
   RETURN_IF_ERROR(CheckArguments(command));
   RETURN_IF_ERROR(CompleteMounts(command));
-  RETURN_IF_ERROR(CompleteLimits(*command.mutable_limits(), max_timeout));
-  if (command.runtime().empty()) command.set_runtime(std::string(Runtime::kName));
-  if (command.runtime() != Runtime::kName) {
-    return InvalidArgument("there is no runtime {}, only {}", Quote(command.runtime()),
-                           Runtime::kName);
-  }
   if (command.index_digests_size() > kMaxIndexes)
     return InvalidArgument("there are over 64 indexes");
   if (std::max(command.run_id().size(), command.call_id().size()) > kMaxIdBytes) {

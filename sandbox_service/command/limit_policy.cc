@@ -1,0 +1,101 @@
+#include "sandbox_service/command/limit_policy.h"
+
+#include <algorithm>
+
+#include "common/base/limits.h"
+#include "common/base/proto.h"
+#include "common/command/limits.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr int kCpuPerWallTime = 2;
+
+// The jail's first process needs this much of its own.
+constexpr size_t kMinMemoryBytes = 4 * kMiB;
+
+}  // namespace
+
+v1::Limits StandardLimits() {
+  v1::Limits limits;
+  *limits.mutable_timeout() = ToProto(absl::Minutes(2));
+  *limits.mutable_cpu() = ToProto(absl::Minutes(2) * kCpuPerWallTime);
+  limits.set_memory_bytes(kGiB);
+  limits.set_processes(256);
+  limits.set_open_files(1024);
+  limits.set_disk_bytes(kGiB);
+  limits.set_output_bytes(kMiB);
+  return limits;
+}
+
+StatusOr<LimitPolicy> LimitPolicy::Load(const v1::SandboxConfig& config) {
+  v1::Limits standard = StandardLimits();
+  standard.clear_cpu();
+  LimitPolicy policy;
+  for (const Quota& quota : kQuotas) {
+    int64_t usual = quota.Get(config.limits());
+    int64_t most = quota.Get(config.max_limits());
+    if (most > 0 && usual > most)
+      return InvalidArgument("sandbox.limits.{0} is over sandbox.max_limits.{0}", quota.field);
+    if (usual == 0) usual = most > 0 ? std::min(quota.Get(standard), most) : quota.Get(standard);
+    if (most == 0) most = usual;
+    quota.Set(policy.defaults_, usual);
+    quota.Set(policy.most_, most);
+  }
+  const absl::Duration longest = FromProto(policy.most_.timeout());
+  if (longest > kMaxCommandTime)
+    return InvalidArgument("the sandbox's timeouts may be at most 24h");
+  if (!config.max_limits().has_timeout())
+    *policy.most_.mutable_timeout() = ToProto(std::max(longest, absl::Hours(1)));
+  RETURN_IF_ERROR(Annotate(policy.Check(policy.defaults_), "sandbox.limits"));
+  return policy;
+}
+
+Status LimitPolicy::Check(const v1::Limits& asked) const {
+  const v1::Limits ceiling = most();
+  for (const Quota& quota : kQuotas) {
+    const int64_t value = quota.Get(asked);
+    if (value >= 0 && value <= quota.Get(ceiling)) continue;
+    return InvalidArgument("the limit `{}` must be above 0 and at most {}, not {}", quota.name,
+                           quota.Format(quota.Get(ceiling)), quota.Format(value));
+  }
+  if (asked.memory_bytes() > 0 && asked.memory_bytes() < kMinMemoryBytes)
+    return InvalidArgument("the limit `memory` must be at least 4 MiB");
+  return OkStatus();
+}
+
+std::vector<std::string> LimitPolicy::Raise(v1::Limits& needed, const v1::Needs& needs) const {
+  v1::Limits declared;
+  // Only a quota of zero, or of more than any machine has, fails here.
+  std::vector<std::string> too_high;
+  for (const std::string& text : needs.quotas()) {
+    if (!SetQuota(declared, text).ok()) too_high.push_back(text + ", which is out of range");
+  }
+  const v1::Limits ceiling = most();
+  for (const Quota& quota : kQuotas) {
+    const int64_t value = quota.Get(declared);
+    if (value > quota.Get(ceiling)) {
+      too_high.push_back(fmt::format("{} {}, where sandbox.max_limits allows {}",
+                                     quota.Format(value), quota.noun,
+                                     quota.Format(quota.Get(ceiling))));
+    } else if (value > quota.Get(needed)) {
+      quota.Set(needed, value);
+    }
+  }
+  return too_high;
+}
+
+v1::Limits LimitPolicy::Complete(v1::Limits asked, const v1::Limits& needed) const {
+  v1::Limits usual = defaults_;
+  // The timeout comes first.
+  for (const Quota& quota : kQuotas) {
+    if (quota.termination == v1::TERMINATION_CPU_LIMIT && quota.Get(usual) == 0) {
+      *usual.mutable_cpu() = ToProto(std::min(FromProto(asked.timeout()) * kCpuPerWallTime,
+                                              DurationOr(most_.cpu(), absl::InfiniteDuration())));
+    }
+    if (quota.Get(asked) == 0) quota.Set(asked, std::max(quota.Get(usual), quota.Get(needed)));
+  }
+  return asked;
+}
+
+}  // namespace deft::sandbox

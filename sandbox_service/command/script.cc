@@ -1,0 +1,56 @@
+#include "sandbox_service/command/script.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "common/base/text.h"
+#include "common/files/path.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr size_t kMaxFirstLineBytes = 1024;
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kInterpreters = {{
+    {".py", "python3"},
+    {".sh", "bash"},
+    {".bash", "bash"},
+    {".js", "node"},
+    {".mjs", "node"},
+    {".cjs", "node"},
+    {".rb", "ruby"},
+    {".pl", "perl"},
+}};
+
+std::vector<std::string> FromShebang(std::string_view line, const Runtime& runtime) {
+  const size_t space = std::min(line.find_first_of(" \t"), line.size());
+  const std::string_view program = line.substr(0, space);
+  const std::string_view rest = Trim(line.substr(space));
+  // Where the author's machine keeps it may not be where the runtime does.
+  std::vector<std::string> argv = {std::string(runtime.Has(program) ? program : NameOf(program))};
+  // macOS splits the rest into words, and authors rely on it.
+  if (NameOf(program) == "env" && !rest.starts_with('-') &&
+      rest.find(' ') != std::string_view::npos)
+    argv.emplace_back("-S");
+  if (!rest.empty()) argv.emplace_back(rest);
+  return argv;
+}
+
+}  // namespace
+
+StatusOr<std::vector<std::string>> InterpreterOf(std::string_view path, std::string_view content,
+                                                 bool is_executable, const Runtime& runtime) {
+  std::string_view line = content.substr(0, std::min(content.find('\n'), kMaxFirstLineBytes));
+  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  if (line.starts_with("#!") && !FindNonText(line) && !Trim(line.substr(2)).empty())
+    return FromShebang(Trim(line.substr(2)), runtime);
+  for (const auto& [extension, program] : kInterpreters) {
+    if (ToLower(path).ends_with(extension)) return std::vector{std::string(program)};
+  }
+  if (is_executable) return std::vector<std::string>();
+  return FailedPrecondition("{} is no script: it has no #! line, known extension or execute bit",
+                            path);
+}
+
+}  // namespace deft::sandbox

@@ -1,0 +1,84 @@
+#include "sandbox_service/grants/grant_table.h"
+
+#include <re2/re2.h>
+
+#include "common/base/host_file.h"
+#include "common/base/limits.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr size_t kMinSecretBytes = 8;
+constexpr size_t kMaxSecretBytes = 64 * kKiB;
+
+StatusOr<std::string> ReadSecret(const v1::SecretSource& source) {
+  if (source.value_env().empty() == source.value_file().empty())
+    return InvalidArgument("it needs either value_env or value_file, and not both");
+  std::string saved = Environment(source.value_env());
+  if (!source.value_file().empty()) {
+    ASSIGN_OR_RETURN(saved, ReadHostFile(source.value_file(), kMaxSecretBytes));
+  }
+  if (saved.starts_with(kByteOrderMark)) saved.erase(0, kByteOrderMark.size());
+  const std::string_view value = Trim(saved);
+  const std::string& place = source.value_env().empty() ? source.value_file() : source.value_env();
+  if (value.empty()) return InvalidArgument("{} is empty or not set", place);
+  if (value.size() < kMinSecretBytes || value.size() > kMaxSecretBytes || FindNonText(value))
+    return InvalidArgument("{} must hold UTF-8 text of 8 bytes to 64 KiB, so that it can be masked",
+                           place);
+  return std::string(value);
+}
+
+StatusOr<Allowance> ReadGrant(const v1::SkillGrant& grant) {
+  static const RE2 kSkill(R"([a-z0-9-]+/(\*|[^/@*]+)|unsigned:[^/*]+)");
+  if (!RE2::FullMatch(grant.skill(), kSkill))
+    return InvalidArgument("skill must be NAMESPACE/NAME, NAMESPACE/* or unsigned:NAME");
+  if (grant.tenant().empty()) return InvalidArgument("tenant is not set");
+  if (grant.tenant() == "*" && !grant.secrets().empty() && !grant.skill().starts_with("system/")) {
+    return InvalidArgument(
+        "any tenant could publish a skill of that name and be given its secrets; name the tenant");
+  }
+  Allowance allowance;
+  for (const std::string& domain : grant.domains()) {
+    ASSIGN_OR_RETURN(allowance.domains.emplace_back(), Domain::Parse(domain));
+  }
+  for (const auto& [name, source] : grant.secrets()) {
+    RETURN_IF_ERROR(CheckVariableName(name));
+    ASSIGN_OR_RETURN(allowance.secrets[name], Annotate(ReadSecret(source), "the secret " + name));
+  }
+  return allowance;
+}
+
+bool Names(const std::string& pattern, const v1::ReceiptSkill& skill) {
+  if (!skill.has_release()) return pattern == "unsigned:" + skill.name();
+  const std::string prefix = skill.release().namespace_() + '/';
+  return pattern == prefix + skill.name() || pattern == prefix + '*';
+}
+
+}  // namespace
+
+StatusOr<GrantTable> GrantTable::Load(const v1::SandboxConfig& config) {
+  GrantTable table;
+  for (const v1::SkillGrant& grant : config.grants()) {
+    ASSIGN_OR_RETURN(Allowance allowance,
+                     Annotate(ReadGrant(grant), "sandbox.grants, for " + Quote(grant.skill())));
+    table.grants_.push_back({grant, std::move(allowance)});
+  }
+  return table;
+}
+
+Allowance GrantTable::For(const std::string& tenant, const v1::ReceiptSkill& skill,
+                          bool is_script) const {
+  Allowance all;
+  for (const auto& [config, allowance] : grants_) {
+    if ((config.tenant() != tenant && config.tenant() != "*") || !Names(config.skill(), skill))
+      continue;
+    if (is_script || !config.scripts_only())
+      all.domains.insert(all.domains.end(), allowance.domains.begin(), allowance.domains.end());
+    if (is_script) all.secrets.insert(allowance.secrets.begin(), allowance.secrets.end());
+  }
+  return all;
+}
+
+}  // namespace deft::sandbox

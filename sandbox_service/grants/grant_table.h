@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+#include "deft/v1/config.pb.h"
+#include "sandbox_service/grants/domain.h"
+#include "sandbox_service/jail/policy.h"
+
+namespace deft::sandbox {
+
+// What the operator allows one skill.
+struct Allowance {
+  std::vector<Domain> domains;
+  Variables secrets;
+};
+
+// The configuration's grants, with their secrets read. Immutable.
+class GrantTable {
+ public:
+  // INVALID_ARGUMENT: a grant is malformed, or a secret is missing or too short to mask. No message
+  // holds a secret.
+  static StatusOr<GrantTable> Load(const v1::SandboxConfig& config);
+
+  // For a command of `tenant` that is for `skill`, and is or is not one of its scripts.
+  Allowance For(const std::string& tenant, const v1::ReceiptSkill& skill, bool is_script) const;
+
+ private:
+  struct Grant {
+    v1::SkillGrant config;
+    Allowance allowance;
+  };
+
+  std::vector<Grant> grants_;
+};
+
+}  // namespace deft::sandbox

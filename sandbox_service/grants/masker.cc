@@ -1,0 +1,102 @@
+#include "sandbox_service/grants/masker.h"
+
+#include <algorithm>
+#include <set>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+
+#include "common/base/json.h"
+#include "common/base/text.h"
+
+namespace deft::sandbox {
+namespace {
+
+// Less than this says little of a secret, and is likely to be something else.
+constexpr size_t kTellingBytes = 8;
+
+std::string PercentEncoded(std::string_view text) {
+  std::string encoded;
+  for (const unsigned char byte : text) {
+    const bool is_plain =
+        absl::ascii_isalnum(byte) || std::string_view("-._~").find(byte) != std::string_view::npos;
+    encoded += is_plain ? std::string(1, byte) : fmt::format("%{:02X}", byte);
+  }
+  return encoded;
+}
+
+std::set<std::string> FormsOf(const std::string& value) {
+  const std::string json = JsonString(value);
+  const std::string url = PercentEncoded(value);
+  std::set<std::string> forms = {value,
+                                 json.substr(1, json.size() - 2),
+                                 url,
+                                 ReplaceAll(url, "%2F", "/"),
+                                 ReplaceAll(url, "%20", "+"),
+                                 absl::BytesToHexString(value)};
+  // Within longer text it starts at one of three offsets, and its ends mix with its neighbours.
+  for (size_t before = 0; before < 3; ++before) {
+    const std::string shifted = std::string(before, ' ') + value;
+    const size_t first = (before * 4 + 2) / 3;
+    for (const std::string& encoded :
+         {absl::Base64Escape(shifted), absl::WebSafeBase64Escape(shifted)})
+      forms.insert(encoded.substr(first, shifted.size() * 4 / 3 - first));
+  }
+  return forms;
+}
+
+// Where the longest end of `text` that `form` starts with, and goes beyond, begins.
+size_t OpenEnd(std::string_view text, std::string_view form) {
+  size_t at = text.size() - std::min(text.size(), form.size() - 1);
+  while (!form.starts_with(text.substr(at))) ++at;
+  return at;
+}
+
+}  // namespace
+
+Masker::Masker(const std::map<std::string, std::string>& secrets) {
+  for (const auto& [name, value] : secrets) {
+    for (const std::string& form : FormsOf(value)) forms_.push_back({form, name});
+  }
+}
+
+std::string Masker::Add(std::string_view bytes) {
+  held_ += bytes;
+  return Release(false);
+}
+
+std::string Masker::Finish() { return Release(true); }
+
+std::string Masker::Release(bool is_last) {
+  // From where a secret starts to where it ends, and which it is.
+  std::map<size_t, std::pair<size_t, const Form*>> spans;
+  size_t settled = held_.size();
+  for (const Form& form : forms_) {
+    const auto note = [&](size_t begin, size_t end) {
+      if (spans[begin].first < end) spans[begin] = {end, &form};
+    };
+    for (size_t at = 0; (at = Find(held_, form.text, at)) != std::string::npos; ++at)
+      note(at, at + form.text.size());
+    const size_t open = OpenEnd(held_, form.text);
+    if (!is_last) settled = std::min(settled, open);
+    if (is_last && held_.size() - open >= kTellingBytes) note(open, held_.size());
+  }
+
+  std::string shown;
+  size_t done = masked_;
+  for (const auto& [begin, span] : spans) {
+    if (begin >= settled) break;
+    // Secrets that overlap share one mask.
+    if (begin >= done) {
+      found_ = span.second->name;
+      shown.append(held_, done, begin - done).append("[secret " + found_ + "]");
+    }
+    done = std::max(done, span.first);
+  }
+  if (done < settled) shown.append(held_, done, settled - done);
+  masked_ = done - std::min(done, settled);
+  held_.erase(0, settled);
+  return shown;
+}
+
+}  // namespace deft::sandbox

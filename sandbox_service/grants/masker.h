@@ -1,0 +1,49 @@
+// Keeps secrets out of what leaves a jail. This stops a script that prints one by mistake. It
+// cannot stop one that means to, which has only to choose another encoding.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace deft::sandbox {
+
+// Replaces each secret in one stream with "[secret NAME]", however the stream is cut into pieces.
+// It knows a secret as it is, and as JSON, a URL, base64 and hex have it.
+class Masker {
+ public:
+  // From a name to its value.
+  explicit Masker(const std::map<std::string, std::string>& secrets);
+
+  bool empty() const { return forms_.empty(); }
+
+  // What can be shown so far. It holds back only what may be the start of a secret.
+  std::string Add(std::string_view bytes);
+
+  // The rest. A secret that was cut short is masked too. The masker can then take another stream.
+  std::string Finish();
+
+  std::string Mask(std::string_view whole) {
+    const std::string start = Add(whole);
+    return start + Finish();
+  }
+
+  // The name of the last secret that it masked, or "".
+  const std::string& found() const { return found_; }
+
+ private:
+  struct Form {
+    std::string text;
+    std::string name;
+  };
+
+  std::string Release(bool is_last);
+
+  std::vector<Form> forms_;
+  std::string held_;
+  size_t masked_ = 0;  // How much of `held_` belongs to a secret whose mask has been given.
+  std::string found_;
+};
+
+}  // namespace deft::sandbox

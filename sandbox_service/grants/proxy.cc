@@ -1,0 +1,248 @@
+#include "sandbox_service/grants/proxy.h"
+
+#include <algorithm>
+#include <sstream>
+#include <thread>
+#include <utility>
+
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/connect.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http.hpp>
+#include <re2/re2.h>
+
+#include "common/async/task.h"
+#include "common/base/limits.h"
+#include "common/base/text.h"
+
+namespace deft::sandbox {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using asio::ip::tcp;
+
+constexpr auto kAwait = asio::as_tuple(asio::use_awaitable);
+
+constexpr size_t kMaxOpenConnections = 128;
+constexpr size_t kMaxDestinationsListed = 100;
+constexpr size_t kMaxHeaderBytes = 64 * kKiB;
+
+struct Route {
+  Domain destination;
+  bool is_tunnel = false;
+  std::string preamble;  // To send on before whatever follows the client's header.
+};
+
+StatusOr<Route> RouteOf(http::request_header<> header) {
+  static const RE2 kUrl(R"((?i)http://([^/?#]*)/?(.*))");
+  Route route{.is_tunnel = header.method() == http::verb::connect};
+  const std::string target(header.target());
+  std::string authority = target;
+  std::string path;
+  if (!route.is_tunnel && !RE2::FullMatch(target, kUrl, &authority, &path))
+    return InvalidArgument("the proxy takes CONNECT, or a whole http:// URL");
+  ASSIGN_OR_RETURN(route.destination, Domain::Parse(authority));
+  if (authority.starts_with('*')) return InvalidArgument("{} is not a host", Quote(authority));
+  if (route.destination.port == 0) route.destination.port = route.is_tunnel ? 443 : 80;
+  if (route.is_tunnel) return route;
+
+  // One request to a connection, since the client may mean its next for another host.
+  header.target('/' + path);
+  header.set(http::field::host, authority);
+  header.set(http::field::connection, "close");
+  header.erase(http::field::proxy_connection);
+  header.erase(http::field::proxy_authorization);
+  route.preamble = (std::ostringstream() << header).str();
+  return route;
+}
+
+std::string RefusalOf(const Status& cause) {
+  const std::string body = fmt::format("Deft's sandbox: {}.\n", MessageOf(cause));
+  return fmt::format(
+      "HTTP/1.1 {}\r\nContent-Type: text/plain\r\nContent-Length: {}\r\nConnection: "
+      "close\r\n\r\n{}",
+      absl::IsPermissionDenied(cause)  ? "403 Forbidden"
+      : absl::IsInvalidArgument(cause) ? "400 Bad Request"
+                                       : "502 Bad Gateway",
+      body.size(), body);
+}
+
+Task<bool> Send(tcp::socket& to, std::string_view bytes) {
+  const auto [error, size] = co_await asio::async_write(to, asio::buffer(bytes), kAwait);
+  co_return !error;
+}
+
+// Passes on the end of the stream too. If either side fails, both are closed.
+Task<> Pump(tcp::socket& from, tcp::socket& to) {
+  std::string buffer(32 * kKiB, '\0');
+  boost::system::error_code ignored;
+  while (true) {
+    const auto [error, size] = co_await from.async_read_some(asio::buffer(buffer), kAwait);
+    if (error == asio::error::eof) {
+      to.shutdown(tcp::socket::shutdown_send, ignored);
+      co_return;
+    }
+    if (error || !co_await Send(to, std::string_view(buffer).substr(0, size))) break;
+  }
+  from.close(ignored);
+  to.close(ignored);
+}
+
+asio::ip::address FromAddress(const Address& address) {
+  const asio::ip::address_v6 wide(address);
+  if (wide.is_v4_mapped()) return asio::ip::make_address_v4(asio::ip::v4_mapped, wide);
+  return wide;
+}
+
+Address ToAddress(const asio::ip::address& address) {
+  return (address.is_v4() ? asio::ip::make_address_v6(asio::ip::v4_mapped, address.to_v4())
+                          : address.to_v6())
+      .to_bytes();
+}
+
+}  // namespace
+
+class Proxy::Server {
+ public:
+  Server(Descriptor listener, const NetworkRules& rules, std::set<Domain> domains)
+      : rules_(rules), domains_(std::move(domains)), acceptor_(io_, tcp::v4(), listener.Release()) {
+    asio::co_spawn(io_, Accept(), asio::detached);
+    thread_ = std::jthread([this] { io_.run(); });
+  }
+
+  std::vector<v1::Connection> Stop() {
+    io_.stop();
+    thread_.join();
+    return std::move(asked_);
+  }
+
+ private:
+  Task<> Accept() {
+    while (true) {
+      // The rest wait in the listener's queue.
+      while (open_ == kMaxOpenConnections) co_await Sleep(absl::Milliseconds(10), {});
+      auto [error, client] = co_await acceptor_.async_accept(kAwait);
+      if (error) {
+        co_await Sleep(absl::Milliseconds(10), {});
+        continue;
+      }
+      ++open_;
+      asio::co_spawn(io_, Serve(std::move(client)), [this](const std::exception_ptr&) { --open_; });
+    }
+  }
+
+  Task<> Serve(tcp::socket client) {
+    boost::beast::flat_buffer rest;
+    http::request_parser<http::empty_body> parser;
+    parser.header_limit(kMaxHeaderBytes);
+    parser.body_limit(UINT64_MAX);
+    const auto [error, size] = co_await http::async_read_header(client, rest, parser, kAwait);
+    const StatusOr<Route> route = error ? InvalidArgument("that is not HTTP: {}", error.message())
+                                        : RouteOf(parser.get().base());
+    tcp::socket server(io_);
+    Status connected = route.status();
+    if (route.ok()) {
+      connected = co_await Connect(route->destination, server);
+      Record(route->destination, connected);
+    }
+    if (!connected.ok()) {
+      co_await Refuse(client, connected);
+      co_return;
+    }
+    if (route->is_tunnel) co_await Send(client, "HTTP/1.1 200 Connection established\r\n\r\n");
+    co_await Send(
+        server,
+        route->preamble + std::string(static_cast<const char*>(rest.data().data()), rest.size()));
+    std::vector<Task<>> both_ways;
+    both_ways.push_back(Pump(client, server));
+    both_ways.push_back(Pump(server, client));
+    co_await WhenAll(std::move(both_ways));
+  }
+
+  // Closing a socket with a body unread would reset it, and the client would never learn why.
+  static Task<> Refuse(tcp::socket& client, const Status& cause) {
+    co_await Send(client, RefusalOf(cause));
+    boost::system::error_code ended;
+    client.shutdown(tcp::socket::shutdown_send, ended);
+    for (std::string unread(4 * kKiB, '\0'); !ended;)
+      ended = std::get<0>(co_await client.async_read_some(asio::buffer(unread), kAwait));
+  }
+
+  Task<Status> Connect(const Domain& destination, tcp::socket& server) {
+    if (std::ranges::none_of(domains_, [&](const Domain& own) { return own.Covers(destination); }))
+      co_return PermissionDenied("it is not among the domains granted to this command");
+    CO_ASSIGN_OR_RETURN(const std::vector<Address> addresses, co_await Resolve(destination.host));
+    std::vector<tcp::endpoint> allowed;
+    for (const Address& address : addresses) {
+      if (rules_.addresses.Allows(address))
+        allowed.emplace_back(FromAddress(address), destination.port);
+    }
+    if (allowed.empty())
+      co_return PermissionDenied("its address is private, and not in sandbox.private_addresses");
+    const auto [error, chosen] = co_await asio::async_connect(server, allowed, kAwait);
+    co_return error ? Unavailable("it cannot be reached: {}", error.message()) : OkStatus();
+  }
+
+  Task<StatusOr<std::vector<Address>>> Resolve(const std::string& host) {
+    if (const auto fixed = rules_.hosts.find(host); fixed != rules_.hosts.end())
+      co_return std::vector{fixed->second};
+    tcp::resolver resolver(io_);
+    const auto [error, found] = co_await resolver.async_resolve(host, "", kAwait);
+    if (error) co_return Unavailable("its name cannot be resolved: {}", error.message());
+    std::vector<Address> addresses;
+    for (const auto& entry : found) addresses.push_back(ToAddress(entry.endpoint().address()));
+    co_return addresses;
+  }
+
+  void Record(const Domain& destination, const Status& outcome) {
+    v1::Connection now;
+    now.set_destination(destination.ToString());
+    now.set_refusal(MessageOf(outcome));
+    auto same = std::ranges::find_if(asked_, [&](const v1::Connection& earlier) {
+      return earlier.destination() == now.destination() && earlier.refusal() == now.refusal();
+    });
+    if (same == asked_.end()) {
+      if (asked_.size() == kMaxDestinationsListed) return;
+      same = asked_.insert(same, now);
+    }
+    same->set_count(same->count() + 1);
+  }
+
+  const NetworkRules& rules_;
+  const std::set<Domain> domains_;
+  size_t open_ = 0;
+  std::vector<v1::Connection> asked_;
+  asio::io_context io_{1};
+  tcp::acceptor acceptor_;
+  std::jthread thread_;
+};
+
+StatusOr<NetworkRules> NetworkRules::Load(const v1::SandboxConfig& config) {
+  NetworkRules rules;
+  ASSIGN_OR_RETURN(rules.addresses,
+                   Annotate(AddressRule::Allowing({config.private_addresses().begin(),
+                                                   config.private_addresses().end()}),
+                            "sandbox.private_addresses"));
+  for (const auto& [name, address] : config.hosts()) {
+    ASSIGN_OR_RETURN(rules.hosts[ToLower(name)], Annotate(ParseAddress(address), "sandbox.hosts"));
+  }
+  return rules;
+}
+
+Proxy::Proxy(Descriptor listener, const NetworkRules& rules, std::set<Domain> domains)
+    : server_(std::make_unique<Server>(std::move(listener), rules, std::move(domains))) {}
+
+Proxy::~Proxy() {
+  if (server_ != nullptr) Stop();
+}
+
+std::vector<v1::Connection> Proxy::Stop() { return std::exchange(server_, nullptr)->Stop(); }
+
+}  // namespace deft::sandbox

@@ -1,0 +1,128 @@
+// The first process of every jail. It starts the command, and reaps whatever that leaves.
+//
+// The command cannot signal it, since it is PID 1, nor look into it, since it is not dumpable. It
+// links nothing of Deft's.
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <vector>
+
+#include "sandbox_service/jail/init/protocol.h"
+
+namespace deft::sandbox::init {
+namespace {
+
+constexpr int kNiceness = 10;
+
+// The service takes a last look at the jail before it ends it.
+[[noreturn]] void Report(int exit_code) {
+  send(kSocket, &exit_code, sizeof exit_code, MSG_NOSIGNAL);
+  char nothing = 0;
+  _exit(static_cast<int>(read(kSocket, &nothing, 1)));
+}
+
+int Must(ssize_t result, const char* what) {
+  if (result >= 0) return static_cast<int>(result);
+  std::perror(what);
+  send(kSocket, &kNotStarted, sizeof kNotStarted, MSG_NOSIGNAL);
+  _exit(1);
+}
+
+int ListenForProxy() {
+  const int listener = Must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+  const sockaddr_in address{AF_INET, htons(kProxyPort), {htonl(INADDR_LOOPBACK)}, {}};
+  Must(bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind");
+  Must(listen(listener, SOMAXCONN), "listen");
+  return listener;
+}
+
+void HandOver(bool with_proxy) {
+  std::vector<int> handed;
+  for (const char* folder : {"/proc", "/tmp", "/dev/shm"})
+    handed.push_back(Must(open(folder, O_PATH | O_DIRECTORY), folder));
+  if (with_proxy) handed.push_back(ListenForProxy());
+
+  const size_t bytes = handed.size() * sizeof(int);
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostHanded * sizeof(int))> control{};
+  char greeting = 0;
+  iovec data{&greeting, 1};
+  const msghdr message{nullptr, 0, &data, 1, control.data(), CMSG_SPACE(bytes), 0};
+  cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  *rights = {CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(rights), handed.data(), bytes);
+  Must(sendmsg(kSocket, &message, MSG_NOSIGNAL), "sendmsg");
+  for (const int descriptor : handed) close(descriptor);
+}
+
+void Receive(void* into, size_t bytes) {
+  if (recv(kSocket, into, bytes, MSG_WAITALL) != static_cast<ssize_t>(bytes)) _exit(1);
+}
+
+void Limit(int resource, rlim_t most, const char* what) {
+  const rlimit limit{most, most};
+  Must(setrlimit(resource, &limit), what);
+}
+
+// If the host runs short of memory or time, the jail goes without before the service does.
+void GiveWay() {
+  const int score = Must(open("/proc/self/oom_score_adj", O_WRONLY), "oom_score_adj");
+  Must(write(score, "1000", 4), "oom_score_adj");
+  close(score);
+  // This fails only for a service that is already nicer.
+  setpriority(PRIO_PROCESS, 0, kNiceness);
+}
+
+[[noreturn]] void Become(std::vector<char>& strings, size_t arguments) {
+  std::vector<char*> pointers;
+  for (size_t at = 0; at < strings.size(); at += std::strlen(&strings[at]) + 1)
+    pointers.push_back(&strings[at]);
+  pointers.insert(pointers.begin() + static_cast<ptrdiff_t>(arguments), nullptr);
+  pointers.push_back(nullptr);
+  environ = &pointers[arguments + 1];
+  close(kSocket);
+  setpgid(0, 0);
+  execvp(pointers[0], pointers.data());
+  const int exit_code = errno == ENOENT ? 127 : 126;
+  std::perror(pointers[0]);
+  _exit(exit_code);
+}
+
+[[noreturn]] void Main(bool with_proxy) {
+  GiveWay();
+  Must(prctl(PR_SET_DUMPABLE, 0), "prctl");
+  HandOver(with_proxy);
+  Order order{};
+  Receive(&order, sizeof order);
+  std::vector<char> strings(order.bytes);
+  Receive(strings.data(), strings.size());
+
+  Limit(RLIMIT_CORE, 0, "the limit on core files");
+  Limit(RLIMIT_CPU, order.cpu_seconds, "the limit on CPU time");
+  Limit(RLIMIT_NPROC, order.tasks, "the limit on processes");
+  Limit(RLIMIT_NOFILE, order.open_files, "the limit on open files");
+  Limit(RLIMIT_FSIZE, order.file_bytes, "the limit on a file's size");
+  const pid_t command = Must(fork(), "fork");
+  if (command == 0) Become(strings, order.arguments);
+
+  int status = 0;
+  while (Must(wait(&status), "wait") != command) {
+  }
+  Report(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+}  // namespace
+}  // namespace deft::sandbox::init
+
+int main(int argc, char** argv) {
+  namespace init = deft::sandbox::init;
+  init::Main(argc > 1 && argv[1] == init::kWithProxy);
+}

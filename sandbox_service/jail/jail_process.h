@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/time/time.h>
+
+#include "common/base/host_file.h"
+#include "sandbox_service/jail/init/protocol.h"
+#include "sandbox_service/jail/policy.h"
+
+namespace deft::sandbox {
+
+// bubblewrap and the jail's first process: the service's side of init/protocol.h. The thread that
+// calls Build must outlive it, since the jail dies with that thread.
+class JailProcess {
+ public:
+  using Handed = std::array<Descriptor, init::kMostHanded>;
+
+  JailProcess() = default;
+  JailProcess(const JailProcess&) = delete;
+  JailProcess& operator=(const JailProcess&) = delete;
+  ~JailProcess() { End(); }
+
+  // Returns once the jail stands, with no command in it.
+  StatusOr<Handed> Build(std::vector<std::string> options, const std::vector<std::string>& filters,
+                         bool with_proxy);
+
+  // `order` need only give the rlimits.
+  Status Start(init::Order order, const std::vector<std::string>& argv,
+               const Variables& environment) const;
+
+  // Nothing, if the command is still running after `patience`.
+  std::optional<int> AwaitExit(absl::Duration patience) const;
+
+  // Returns once every process of the jail has ended.
+  void End();
+
+  pid_t first_pid() const { return first_pid_; }
+  const Descriptor& out() const { return out_; }
+  const Descriptor& err() const { return err_; }
+
+ private:
+  std::optional<Handed> AwaitGreeting();
+
+  pid_t bubblewrap_ = 0;
+  pid_t first_pid_ = 0;
+  Descriptor first_;  // A pidfd, which cannot come to name another process as an ID could.
+  Descriptor socket_;
+  Descriptor out_;
+  Descriptor err_;
+};
+
+}  // namespace deft::sandbox

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+
+namespace deft::sandbox {
+
+// The BPF programs that every process of a jail runs under. A system call that they do not list
+// fails with ENOSYS, as on an older kernel, which libraries know to work around.
+StatusOr<std::vector<std::string>> CompileSeccompFilters();
+
+}  // namespace deft::sandbox

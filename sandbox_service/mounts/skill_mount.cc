@@ -1,0 +1,113 @@
+#include "sandbox_service/mounts/skill_mount.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/limits.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/files/tree.h"
+#include "common/skill/frontmatter.h"
+#include "common/skill/manifest.h"
+#include "common/skill/needs.h"
+#include "sandbox_service/mounts/layout.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr size_t kOthersChecked = 128;
+
+}  // namespace
+
+StatusOr<std::shared_ptr<const SkillMount>> SkillMount::Create(std::vector<v1::ReceiptSkill> skills,
+                                                               BlobTransfer& blobs) {
+  ASSIGN_OR_RETURN(ScratchFolder folder, ScratchFolder::Create(blobs.cache().folder(), "skills-"));
+  const std::shared_ptr<SkillMount> mount(new SkillMount(std::move(folder)));
+  std::vector<std::string> digests;
+  for (const v1::ReceiptSkill& skill : skills) {
+    if (!mount->by_name_.emplace(skill.name(), digests.size()).second)
+      return InvalidArgument("the set has two skills named {}", Quote(skill.name()));
+    digests.push_back(skill.digest());
+  }
+
+  // A skill's digest names its manifest, which names its files, and the cache hashes them all.
+  RETURN_IF_ERROR(blobs.FetchDocuments(digests));
+  std::vector<v1::FileEntry> entries = {FolderEntry("")};
+  for (const v1::ReceiptSkill& skill : skills) {
+    ASSIGN_OR_RETURN(const std::string text, blobs.ReadDocument(skill.digest()));
+    ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(text));
+    entries.push_back(FolderEntry(skill.name()));
+    for (v1::FileEntry& entry : manifest.FilesAndFolders()) {
+      entry.set_path(JoinPath(skill.name(), entry.path()));
+      entries.push_back(std::move(entry));
+    }
+  }
+  SortByPath(entries);
+  ASSIGN_OR_RETURN(mount->bytes_, LayOut(entries, blobs, mount->folder()));
+  for (v1::FileEntry& entry : entries) {
+    const int64_t change_time = mount->ChangeTime(entry.path());
+    mount->laid_.push_back({std::move(entry), change_time});
+  }
+  mount->skills_ = std::move(skills);
+  return mount;
+}
+
+const v1::ReceiptSkill* SkillMount::Find(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : &skills_[found->second];
+}
+
+int64_t SkillMount::ChangeTime(const std::string& path) const {
+  struct stat info{};
+  if (lstat((folder() / path).c_str(), &info) != 0) return -1;
+  return absl::ToUnixNanos(absl::TimeFromTimespec(info.st_ctim));
+}
+
+std::vector<SkillMount::Laid>::const_iterator SkillMount::From(const std::string& path) const {
+  return std::ranges::lower_bound(
+      laid_, path, {}, [](const Laid& laid) -> const std::string& { return laid.entry.path(); });
+}
+
+bool SkillMount::IsIntact(const std::set<std::string>& named) const {
+  const auto is_as_laid = [&](const Laid& laid) {
+    return ChangeTime(laid.entry.path()) == laid.change_time;
+  };
+  bool is_intact = !is_damaged_ && is_as_laid(laid_.front());
+  for (const std::string& name : named) {
+    if (Find(name) == nullptr) continue;
+    // "0" follows "/".
+    is_intact = is_intact && is_as_laid(*From(name)) &&
+                std::all_of(From(name + '/'), From(name + '0'), is_as_laid);
+  }
+  const size_t first = next_to_check_.fetch_add(kOthersChecked);
+  for (size_t i = 0; is_intact && i < std::min(kOthersChecked, laid_.size()); ++i)
+    is_intact = is_as_laid(laid_[(first + i) % laid_.size()]);
+  return is_intact;
+}
+
+StatusOr<std::pair<v1::FileEntry, std::string>> SkillMount::Read(const std::string& path) const {
+  const auto laid = From(path);
+  if (laid == laid_.end() || laid->entry.path() != path || !IsRegular(laid->entry))
+    return NotFound("no skill has a file {}", Quote(JoinPath(kSkillsPath, path)));
+  StatusOr<std::string> content = ReadHostFile(folder() / path, kMaxSkillBytes);
+  if (content.ok() && Digest::Of(*content).text() == laid->entry.digest())
+    return std::pair(laid->entry, *std::move(content));
+  is_damaged_ = true;
+  return DataLoss("the cache's copy of {} is damaged", JoinPath(kSkillsPath, path));
+}
+
+StatusOr<v1::Needs> SkillMount::NeedsOf(const v1::ReceiptSkill& skill) const {
+  const MutexLock lock(mutex_);
+  if (const auto known = needs_.find(skill.name()); known != needs_.end()) return known->second;
+  auto file = Read(JoinPath(skill.name(), "SKILL.md"));
+  if (absl::IsNotFound(file.status())) file = Read(JoinPath(skill.name(), "skill.md"));
+  if (absl::IsNotFound(file.status())) return v1::Needs();
+  RETURN_IF_ERROR(file.status());
+  // Whoever loaded the skill has reported these.
+  SkillReading reading = ReadFrontmatter(file->second, Reading::kLenient, "SKILL.md", "");
+  return needs_[skill.name()] = ReadNeeds(reading.frontmatter, reading.diagnostics);
+}
+
+}  // namespace deft::sandbox

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/mutex.h"
+#include "common/base/scratch.h"
+#include "deft/v1/gate.pb.h"
+#include "sandbox_service/cache/blob_transfer.h"
+
+namespace deft::sandbox {
+
+// A set of skills on disk, which commands share. Thread-safe.
+class SkillMount final : public CacheItem {
+ public:
+  // Fetches the skills' manifests and files, and lays them out. They have been admitted.
+  static StatusOr<std::shared_ptr<const SkillMount>> Create(std::vector<v1::ReceiptSkill> skills,
+                                                            BlobTransfer& blobs);
+
+  const fs::path& folder() const { return folder_.path(); }
+  uint64_t bytes() const { return bytes_; }
+  const std::vector<v1::ReceiptSkill>& skills() const { return skills_; }
+
+  // Null if it has none of that name.
+  const v1::ReceiptSkill* Find(std::string_view name) const;
+
+  // Whether nothing has touched the files since they were laid out. It looks at all of those in the
+  // skills `named`, and at the next few of the others, so it costs the same for any number of
+  // skills.
+  bool IsIntact(const std::set<std::string>& named) const;
+
+  // A regular file, by its path under the folder, checked against its digest.
+  //
+  // NOT_FOUND: there is none.
+  // DATA_LOSS: it has been damaged. The mount is no longer intact.
+  StatusOr<std::pair<v1::FileEntry, std::string>> Read(const std::string& path) const;
+
+  // What the skill's SKILL.md declares. Fails as Read does.
+  StatusOr<v1::Needs> NeedsOf(const v1::ReceiptSkill& skill) const;
+
+ private:
+  struct Laid {
+    v1::FileEntry entry;
+    int64_t change_time = 0;  // Which no write can keep as it was.
+  };
+
+  explicit SkillMount(ScratchFolder folder) : folder_(std::move(folder)) {}
+
+  int64_t ChangeTime(const std::string& path) const;
+  std::vector<Laid>::const_iterator From(const std::string& path) const;
+
+  const ScratchFolder folder_;
+  uint64_t bytes_ = 0;
+  std::vector<v1::ReceiptSkill> skills_;
+  std::map<std::string, size_t, std::less<>> by_name_;
+  std::vector<Laid> laid_;  // Sorted by path, from the folder itself.
+
+  mutable std::atomic<size_t> next_to_check_ = 0;
+  mutable std::atomic<bool> is_damaged_ = false;
+  mutable Mutex mutex_;
+  mutable std::map<std::string, v1::Needs> needs_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace deft::sandbox

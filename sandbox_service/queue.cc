@@ -1,0 +1,97 @@
+#include "sandbox_service/queue.h"
+
+#include <chrono>
+#include <tuple>
+
+#include <absl/time/clock.h>
+
+#include "common/base/proto.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr std::chrono::milliseconds kCancelCheckInterval(50);
+
+}  // namespace
+
+FairQueue::FairQueue(const v1::QueueConfig& config)
+    : max_running_(config.max_running() > 0 ? config.max_running() : 16),
+      max_running_per_tenant_(config.max_running_per_tenant() > 0
+                                  ? config.max_running_per_tenant()
+                                  : max_running_ - max_running_ / 4),
+      max_waiting_(config.has_max_waiting() ? config.max_waiting() : 256),
+      max_wait_(DurationOr(config.max_wait(), absl::Minutes(2))) {}
+
+StatusOr<FairQueue::Place> FairQueue::Enter(const std::string& tenant,
+                                            const std::function<bool()>& has_cancelled) {
+  const absl::Time deadline = absl::Now() + max_wait_;
+  Waiter waiter;
+  std::unique_lock lock(mutex_);
+  tenants_[tenant].waiters.push_back(&waiter);
+  ++waiting_;
+  Admit();
+  Trim(tenants_[tenant]);
+  while (waiter.state == Waiter::State::kWaiting && !has_cancelled() && absl::Now() < deadline)
+    waiter.changed.wait_for(lock, kCancelCheckInterval);
+  if (waiter.state == Waiter::State::kAdmitted)
+    return Place(nullptr, [this, tenant](void*) { Leave(tenant); });
+
+  waiting_ -= std::erase(tenants_[tenant].waiters, &waiter);
+  ForgetIfIdle(tenant);
+  if (waiter.state == Waiter::State::kPushedOut)
+    return ResourceExhausted("the sandbox is busy, and its queue of {} is full; try again",
+                             max_waiting_);
+  if (has_cancelled()) return Cancelled("the caller cancelled the command");
+  return ResourceExhausted("the sandbox is busy, and the command has waited {}; try again",
+                           absl::FormatDuration(max_wait_));
+}
+
+size_t FairQueue::waiting() const {
+  const std::lock_guard lock(mutex_);
+  return waiting_;
+}
+
+void FairQueue::Leave(const std::string& tenant) {
+  const std::lock_guard lock(mutex_);
+  --tenants_[tenant].running;
+  --running_;
+  Admit();
+  ForgetIfIdle(tenant);
+}
+
+// Each arrival and each departure makes room for one at most.
+void FairQueue::Admit() {
+  Tenant* next = nullptr;
+  for (auto& [name, tenant] : tenants_) {
+    if (tenant.waiters.empty() || tenant.running == max_running_per_tenant_) continue;
+    if (next == nullptr ||
+        std::tie(tenant.running, tenant.last_turn) < std::tie(next->running, next->last_turn))
+      next = &tenant;
+  }
+  if (next == nullptr || running_ == max_running_) return;
+  next->waiters.front()->state = Waiter::State::kAdmitted;
+  next->waiters.front()->changed.notify_one();
+  next->waiters.pop_front();
+  next->last_turn = ++turns_;
+  ++next->running;
+  ++running_;
+  --waiting_;
+}
+
+void FairQueue::Trim(Tenant& newcomer) {
+  if (waiting_ <= max_waiting_) return;
+  Tenant* longest = &newcomer;
+  for (auto& [name, tenant] : tenants_) {
+    if (tenant.waiters.size() > longest->waiters.size()) longest = &tenant;
+  }
+  longest->waiters.back()->state = Waiter::State::kPushedOut;
+  longest->waiters.back()->changed.notify_one();
+  longest->waiters.pop_back();
+  --waiting_;
+}
+
+void FairQueue::ForgetIfIdle(const std::string& tenant) {
+  if (tenants_[tenant].running == 0 && tenants_[tenant].waiters.empty()) tenants_.erase(tenant);
+}
+
+}  // namespace deft::sandbox
