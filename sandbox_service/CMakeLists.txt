@@ -23,4 +23,6 @@ deft_library(deft_sandbox
   LINK deft_common PkgConfig::seccomp)
 add_dependencies(deft_sandbox deft-jail-init)
 
-deft_executable(deft-sandbox SOURCES main.cc rpc/sandbox_service.cc LINK deft_sandbox)
+deft_executable(deft-sandbox
+  SOURCES main.cc rpc/sandbox_service.cc rpc/stall_guard.cc
+  LINK deft_sandbox)

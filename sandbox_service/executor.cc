@@ -232,6 +232,8 @@ Status CommandExecutor::Run(const v1::Command& command, const Prepared& prepared
                 .environment = plan.secrets,
                 .binds = prepared.mounts.binds(),
                 .writable_bytes = prepared.mounts.writable_bytes()};
+  const bool has_grants = !plan.secrets.empty() || !plan.domains.empty();
+  spec.environment.merge(ImportPaths(prepared.script, has_grants, *plan.runtime));
   const auto& interpreter = prepared.script.interpreter();
   spec.argv.insert(spec.argv.begin(), interpreter.begin(), interpreter.end());
   if (prepared.skills != nullptr)

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "common/base/proto.h"
 #include "common/rpc/service_main.h"
 #include "sandbox_service/jail/account.h"
 #include "sandbox_service/rpc/sandbox_service.h"
@@ -18,7 +19,8 @@ Status Run(const Launch& launch) {
 
   ASSIGN_OR_RETURN(const auto executor, CommandExecutor::Create(std::move(settings)));
   if (launch.check_only) return OkStatus();
-  SandboxService service(*executor, *tokens);
+  SandboxService service(*executor, *tokens,
+                         DurationOr(config.queue().max_stall(), absl::Minutes(1)));
   return Serve(launch, listener, service, v1::SandboxService::service_full_name());
 }
 

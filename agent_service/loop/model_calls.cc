@@ -35,7 +35,7 @@ Task<StatusOr<v1::AssistantMessage>> ModelCalls::Complete(ModelRequest& request)
   CO_RETURN_IF_ERROR(co_await Keep(settings, last_settings));
   if (reply.ok()) {
     *reply->mutable_request() = std::move(sent);
-  } else if (!run_.stop().stop_requested()) {
+  } else {
     failed.set_cause(ToValidUtf8(MessageOf(reply.status())));
     *failed.mutable_latency() = ToProto(absl::Now() - start);
     CO_RETURN_IF_ERROR(co_await run_.Record(std::move(event)));

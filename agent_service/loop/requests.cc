@@ -94,8 +94,10 @@ StatusOr<RunOrder> OrderFor(const Caller& caller, const v1::RunRequest& request)
   if (request.thread_id() == kConsolidationThread)
     return InvalidArgument("the thread {} is kept for consolidating memory", kConsolidationThread);
   if (!v1::IfBusy_IsValid(request.if_busy())) return InvalidArgument("if_busy has no such value");
-  if (FromProto(request.budget().max_time()) < absl::ZeroDuration())
-    return InvalidArgument("budget.max_time is negative");
+  const google::protobuf::Duration& time = request.budget().max_time();
+  if (FromProto(time) < absl::ZeroDuration()) return InvalidArgument("budget.max_time is negative");
+  if (ToProto(FromProto(time)).seconds() != time.seconds() || time.nanos() < 0)
+    return InvalidArgument("budget.max_time is not a valid Duration");
 
   RunOrder order;
   if (!request.request_id().empty()) {

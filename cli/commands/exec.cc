@@ -114,19 +114,22 @@ Task<Status> MountSkills(const v1::ClientConfig& config, const std::vector<std::
 }
 
 void PrintAsJson(const MemoryHost& host, const ExecutedCommand& executed) {
-  WriteRaw(STDOUT_FILENO,
-           fmt::format(R"({{"exit_code":{},"stdout":{},"stderr":{},"receipt":{},"envelope":{}}})"
-                       "\n",
-                       executed.receipt.outcome().exit_code(), JsonString(ToValidUtf8(host.out())),
-                       JsonString(ToValidUtf8(host.err())),
-                       ToJson(executed.receipt, JsonStyle::kListing), ToJson(executed.envelope)));
+  WriteRaw(
+      STDOUT_FILENO,
+      fmt::format(
+          R"({{"exit_code":{},"stdout":{},"stderr":{},"unmet_needs":{},"receipt":{},"envelope":{}}})"
+          "\n",
+          executed.receipt.outcome().exit_code(), JsonString(ToValidUtf8(host.out())),
+          JsonString(ToValidUtf8(host.err())),
+          json::serialize(json::value_from(executed.unmet_needs)),
+          ToJson(executed.receipt, JsonStyle::kListing), ToJson(executed.envelope)));
 }
 
 void PrintRemarks(const MemoryHost& host, const ExecutedCommand& executed) {
   const v1::Outcome& outcome = executed.receipt.outcome();
   for (const std::string& remark : RemarksOn(executed, host.err()))
     PrintNote(fmt::format("deft: {}{}", ToLower(remark.substr(0, 1)), remark.substr(1)));
-  if (!outcome.changes().empty() || !outcome.discarded().empty()) {
+  if (!outcome.changes().empty()) {
     PrintNote("deft: the command wrote in /workspace, which `deft exec` does not keep");
   }
 }

@@ -90,8 +90,8 @@ StatusOr<int> ExportReceipts(const ReceiptOptions& options) {
     ++saved;
   }
   if (saved > 0) return kSuccess;
-  return NotFound("{} ran no command{}", run.run_id(),
-                  options.call.empty() ? "" : " for the call " + Quote(options.call));
+  return NotFound("{} has no receipt{}; a command that is refused, cancelled or lost leaves none",
+                  run.run_id(), options.call.empty() ? "" : " for the call " + Quote(options.call));
 }
 
 }  // namespace deft::cli

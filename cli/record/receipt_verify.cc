@@ -36,8 +36,9 @@ class Chain {
     for (const v1::FileChange& change : outcome.changes()) {
       if (change.entry().digest() == digest) names.push_back(change.entry().path());
     }
-    if (digest == outcome.stdout_digest()) names.emplace_back("stdout");
-    if (digest == outcome.stderr_digest()) names.emplace_back("stderr");
+    // Most commands leave a stream empty, which says nothing of an empty file.
+    if (!content.empty() && digest == outcome.stdout_digest()) names.emplace_back("stdout");
+    if (!content.empty() && digest == outcome.stderr_digest()) names.emplace_back("stderr");
     if (names.empty()) return DataLoss("{} is {}, which this command did not write", local, digest);
     Add("file", fmt::format("{} is the command's {}", local, fmt::join(names, " and ")));
     return OkStatus();

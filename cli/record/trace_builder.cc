@@ -39,6 +39,15 @@ std::string FirstLine(std::string_view text) {
          (lines.size() > 1 ? fmt::format(" (and {})", Plural(lines.size() - 1, "more line")) : "");
 }
 
+// A list is masked as one text, since a flag tells what follows it.
+std::string DescribeArgument(const json::value& value) {
+  if (!value.is_array())
+    return FirstLine(value.is_string() ? StringOf(value) : json::serialize(value));
+  std::string words = "with";
+  for (const json::value& item : value.get_array()) words += ' ' + DescribeArgument(item);
+  return FirstLine(words);
+}
+
 std::string DescribeCall(const v1::ToolCall& call) {
   const json::value arguments = ParseJson(call.arguments()).value_or(nullptr);
   std::string title = FirstLine(call.name());
@@ -49,7 +58,7 @@ std::string DescribeCall(const v1::ToolCall& call) {
       title += fmt::format(" {}=({})", FirstLine(key), Plural(text.size(), "byte"));
     } else {
       title += value.is_number() ? fmt::format(" {}={}", std::string_view(key), text)
-                                 : ' ' + FirstLine(text);
+                                 : ' ' + DescribeArgument(value);
     }
   }
   return title;

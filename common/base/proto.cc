@@ -31,7 +31,10 @@ google::protobuf::Timestamp ToProto(absl::Time time) {
 }
 
 google::protobuf::Duration ToProto(absl::Duration duration) {
-  return TimeUtil::MicrosecondsToDuration(absl::ToInt64Microseconds(duration));
+  // TimeUtil throws past this.
+  constexpr absl::Duration kLongest = absl::Seconds(TimeUtil::kDurationMaxSeconds);
+  return TimeUtil::MicrosecondsToDuration(
+      absl::ToInt64Microseconds(std::clamp(duration, -kLongest, kLongest)));
 }
 
 absl::Time FromProto(const google::protobuf::Timestamp& time) {

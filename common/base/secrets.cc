@@ -8,10 +8,11 @@
 namespace deft {
 
 std::string MaskSecrets(std::string_view text) {
-  static const std::array<RE2, 4> kPatterns = {
+  static const std::array<RE2, 5> kPatterns = {
       RE2(R"((?s)-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----.*?(-----END|$))"),
       RE2(kServiceTokenPattern), RE2(kPasswordPattern),
-      RE2(R"((?i)(\b(bearer|basic) +|(api[_-]?key|secret|passw(or)?d|token)\w*(=|: *))[\w+/=.-]{12,})")};
+      RE2(R"((?i)(\b(bearer|basic) +|(api[_-]?key|secret|passw(or)?d|token)\w*(=|: *))[\w+/=.-]{12,})"),
+      RE2(R"((?i)\s--?[\w-]*(key|secret|passw(or)?d|token)[ =]['"]?\S{8,}|\s(-u|--user) ['"]?[^\s:]*:\S{3,})")};
   std::string masked(text);
   for (const RE2& pattern : kPatterns) {
     re2::StringPiece match;

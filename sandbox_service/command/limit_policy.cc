@@ -93,7 +93,9 @@ v1::Limits LimitPolicy::Complete(v1::Limits asked, const v1::Limits& needed) con
       *usual.mutable_cpu() = ToProto(std::min(FromProto(asked.timeout()) * kCpuPerWallTime,
                                               DurationOr(most_.cpu(), absl::InfiniteDuration())));
     }
-    if (quota.Get(asked) == 0) quota.Set(asked, std::max(quota.Get(usual), quota.Get(needed)));
+    // Set even if it was given, since a Duration can come in a form that has no JSON.
+    const int64_t given = quota.Get(asked);
+    quota.Set(asked, given != 0 ? given : std::max(quota.Get(usual), quota.Get(needed)));
   }
   return asked;
 }

@@ -53,4 +53,19 @@ StatusOr<std::vector<std::string>> InterpreterOf(std::string_view path, std::str
                             path);
 }
 
+Variables ImportPaths(const v1::StartedScript& script, bool has_grants, const Runtime& runtime) {
+  if (script.skill().empty()) return {};
+  std::vector<std::string> folders;
+  Variables variables;
+  if (has_grants) {
+    variables["PYTHONSAFEPATH"] = "1";
+    folders.emplace_back(ParentOf(script.path()));
+  }
+  if (const auto own = runtime.environment().find("PYTHONPATH"); own != runtime.environment().end())
+    folders.push_back(own->second);
+  folders.push_back(JoinPath(kSkillsPath, script.skill()));
+  variables["PYTHONPATH"] = Join(folders, ":");
+  return variables;
+}
+
 }  // namespace deft::sandbox

@@ -17,4 +17,9 @@ namespace deft::sandbox {
 StatusOr<std::vector<std::string>> InterpreterOf(std::string_view path, std::string_view content,
                                                  bool is_executable, const Runtime& runtime);
 
+// What a skill's script needs in order to import its skill's other files, as `sibling` or as
+// `scripts.sibling`. If it `has_grants`, Python is also kept from importing any in the working
+// folder, where the model could have put one.
+Variables ImportPaths(const v1::StartedScript& script, bool has_grants, const Runtime& runtime);
+
 }  // namespace deft::sandbox

@@ -15,25 +15,43 @@ namespace {
 // Less than this says little of a secret, and is likely to be something else.
 constexpr size_t kTellingBytes = 8;
 
-std::string PercentEncoded(std::string_view text) {
+std::string PercentEncoded(std::string_view text, std::string_view plain) {
   std::string encoded;
   for (const unsigned char byte : text) {
-    const bool is_plain =
-        absl::ascii_isalnum(byte) || std::string_view("-._~").find(byte) != std::string_view::npos;
+    const bool is_plain = absl::ascii_isalnum(byte) || plain.find(byte) != std::string_view::npos;
     encoded += is_plain ? std::string(1, byte) : fmt::format("%{:02X}", byte);
   }
   return encoded;
 }
 
+// Text without its line breaks, since encoders wrap their lines. Blank lines stay, so that they end
+// whatever may have been the start of a secret.
+struct Unwrapped {
+  explicit Unwrapped(std::string_view whole) {
+    size_t breaks = 0;
+    for (size_t at = 0; at < whole.size(); ++at) {
+      breaks = whole[at] == '\n' || whole[at] == '\r' ? breaks + 1 : 0;
+      if (breaks == 1 || breaks == 2) continue;
+      text += whole[at];
+      offsets.push_back(at);
+    }
+    offsets.push_back(whole.size());
+  }
+
+  std::string text;
+  std::vector<size_t> offsets;  // Of each byte in the whole, and of its end.
+};
+
 std::set<std::string> FormsOf(const std::string& value) {
   const std::string json = JsonString(value);
-  const std::string url = PercentEncoded(value);
-  std::set<std::string> forms = {value,
-                                 json.substr(1, json.size() - 2),
-                                 url,
-                                 ReplaceAll(url, "%2F", "/"),
-                                 ReplaceAll(url, "%20", "+"),
-                                 absl::BytesToHexString(value)};
+  const std::string hex = absl::BytesToHexString(value);
+  std::set<std::string> forms = {Unwrapped(value).text, json.substr(1, json.size() - 2), hex,
+                                 absl::AsciiStrToUpper(hex)};
+  // What Python's and JavaScript's functions for URLs and for forms leave as it is.
+  for (const std::string_view plain : {"-._~", "-._~/", "-._~!*'()", "-._*"}) {
+    const std::string url = PercentEncoded(value, plain);
+    forms.insert({url, ReplaceAll(url, "%20", "+")});
+  }
   // Within longer text it starts at one of three offsets, and its ends mix with its neighbours.
   for (size_t before = 0; before < 3; ++before) {
     const std::string shifted = std::string(before, ' ') + value;
@@ -61,6 +79,7 @@ Masker::Masker(const std::map<std::string, std::string>& secrets) {
 }
 
 std::string Masker::Add(std::string_view bytes) {
+  if (empty()) return std::string(bytes);
   held_ += bytes;
   return Release(false);
 }
@@ -71,15 +90,18 @@ std::string Masker::Release(bool is_last) {
   // From where a secret starts to where it ends, and which it is.
   std::map<size_t, std::pair<size_t, const Form*>> spans;
   size_t settled = held_.size();
+  const Unwrapped unwrapped(held_);
+  const std::string& text = unwrapped.text;
   for (const Form& form : forms_) {
-    const auto note = [&](size_t begin, size_t end) {
-      if (spans[begin].first < end) spans[begin] = {end, &form};
+    const auto note = [&](size_t first, size_t last) {
+      auto& span = spans[unwrapped.offsets[first]];
+      if (span.first <= unwrapped.offsets[last]) span = {unwrapped.offsets[last] + 1, &form};
     };
-    for (size_t at = 0; (at = Find(held_, form.text, at)) != std::string::npos; ++at)
-      note(at, at + form.text.size());
-    const size_t open = OpenEnd(held_, form.text);
-    if (!is_last) settled = std::min(settled, open);
-    if (is_last && held_.size() - open >= kTellingBytes) note(open, held_.size());
+    for (size_t at = 0; (at = Find(text, form.text, at)) != std::string::npos; ++at)
+      note(at, at + form.text.size() - 1);
+    const size_t open = OpenEnd(text, form.text);
+    if (!is_last) settled = std::min(settled, unwrapped.offsets[open]);
+    if (is_last && text.size() - open >= kTellingBytes) note(open, text.size() - 1);
   }
 
   std::string shown;

@@ -10,7 +10,7 @@
 namespace deft::sandbox {
 
 // Replaces each secret in one stream with "[secret NAME]", however the stream is cut into pieces.
-// It knows a secret as it is, and as JSON, a URL, base64 and hex have it.
+// It knows a secret as it is, and as JSON, a URL, base64 and hex have it, on one line or several.
 class Masker {
  public:
   // From a name to its value.

@@ -201,23 +201,27 @@ class Proxy::Server {
     co_return addresses;
   }
 
+  // Refusals cannot crowd out the connections that were made.
   void Record(const Domain& destination, const Status& outcome) {
     v1::Connection now;
     now.set_destination(destination.ToString());
     now.set_refusal(MessageOf(outcome));
-    auto same = std::ranges::find_if(asked_, [&](const v1::Connection& earlier) {
+    const auto is_same = [&](const v1::Connection& earlier) {
       return earlier.destination() == now.destination() && earlier.refusal() == now.refusal();
-    });
-    if (same == asked_.end()) {
-      if (asked_.size() == kMaxDestinationsListed) return;
-      same = asked_.insert(same, now);
-    }
+    };
+    if (std::ranges::none_of(asked_, is_same) &&
+        ++(outcome.ok() ? reached_ : missed_) > kMaxDestinationsListed)
+      now.set_destination("others");
+    auto same = std::ranges::find_if(asked_, is_same);
+    if (same == asked_.end()) same = asked_.insert(same, now);
     same->set_count(same->count() + 1);
   }
 
   const NetworkRules& rules_;
   const std::set<Domain> domains_;
   size_t open_ = 0;
+  size_t reached_ = 0;
+  size_t missed_ = 0;
   std::vector<v1::Connection> asked_;
   asio::io_context io_{1};
   tcp::acceptor acceptor_;

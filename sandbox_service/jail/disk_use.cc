@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <memory>
+#include <set>
 #include <string_view>
 
 #include "common/base/limits.h"
@@ -31,7 +32,7 @@ bool Insist(const Descriptor& folder, const Act& act) {
   return false;
 }
 
-bool Visit(const Descriptor& folder, size_t depth, uint64_t& room) {
+bool Visit(const Descriptor& folder, size_t depth, uint64_t& room, std::set<ino_t>& linked) {
   std::unique_ptr<DIR, int (*)(DIR*)> entries(nullptr, closedir);
   const auto list = [&] {
     entries.reset(opendir(PathTo(folder).c_str()));
@@ -51,10 +52,11 @@ bool Visit(const Descriptor& folder, size_t depth, uint64_t& room) {
     if (!Insist(folder, open)) return false;
     struct stat info{};
     if (fstat(child.get(), &info) != 0) continue;
+    if (info.st_nlink > 1 && !linked.insert(info.st_ino).second) info.st_size = 0;
     const uint64_t bytes = OnDisk(std::min<uint64_t>(info.st_size, info.st_blocks * S_BLKSIZE));
     if (bytes > room) return false;
     room -= bytes;
-    if (S_ISDIR(info.st_mode) && !Visit(child, depth + 1, room)) return false;
+    if (S_ISDIR(info.st_mode) && !Visit(child, depth + 1, room, linked)) return false;
   }
   return true;
 }
@@ -62,7 +64,8 @@ bool Visit(const Descriptor& folder, size_t depth, uint64_t& room) {
 }  // namespace
 
 bool FitsIn(const fs::path& folder, uint64_t& room) {
-  return Visit(Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC)), 0, room);
+  std::set<ino_t> linked;
+  return Visit(Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC)), 0, room, linked);
 }
 
 }  // namespace deft::sandbox

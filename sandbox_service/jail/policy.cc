@@ -23,9 +23,9 @@ constexpr std::array<std::string_view, 8> kOwnFolders = {"/usr",  "/etc", "/opt"
 
 // How the programs in /usr find each other, their libraries, certificate authorities and fonts.
 // None of it is private.
-constexpr std::array<std::string_view, 6> kPublicEtc = {"/etc/alternatives",    "/etc/ld.so.cache",
-                                                        "/etc/ssl/certs",       "/etc/fonts",
-                                                        "/etc/ssl/openssl.cnf", "/etc/mime.types"};
+constexpr std::array<std::string_view, 9> kPublicEtc = {
+    "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/fonts",
+    "/etc/mime.types",   "/etc/protocols",   "/etc/services",  "/etc/os-release"};
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kOwnEtc = {{
     {"passwd", "sandbox:x:1000:1000::/tmp:/bin/bash\n"},
@@ -80,6 +80,12 @@ StatusOr<Runtime> Runtime::Create(std::string name, const v1::RuntimeConfig& con
   const fs::path system = holds("/usr") ? root : "/";
   runtime.AddSystem(system);
   runtime.AddEtc(system, holds("/usr") && holds("/etc"), scratch);
+  for (const std::string& path : config.etc()) {
+    RETURN_IF_ERROR(Annotate(CheckRelativePath(path), "etc"));
+    if (!fs::exists(Look(JoinPath("/etc", path))))
+      return InvalidArgument("there is no /etc/{}", path);
+    runtime.binds_.push_back({JoinPath("/etc", path), JoinPath("/etc", path)});
+  }
   for (const char* packages : {"/opt", "/node_modules"}) {
     if (holds(packages)) runtime.binds_.push_back({Under(root, packages), packages});
   }

@@ -7,23 +7,31 @@ namespace {
 
 class StreamPeer final : public Peer {
  public:
-  StreamPeer(const grpc::ServerContext& context, SandboxService::Stream& stream)
-      : context_(context), stream_(stream) {}
+  StreamPeer(grpc::ServerContext& context, SandboxService::Stream& stream, StallGuard& stalls)
+      : context_(context), stream_(stream), stalls_(stalls) {}
 
-  bool Read(v1::ExecuteRequest& request) override { return stream_.Read(&request); }
-  bool Write(const v1::ExecuteResponse& response) override { return stream_.Write(response); }
+  bool Read(v1::ExecuteRequest& request) override {
+    return stalls_.Bound([&] { return stream_.Read(&request); }, cancel_);
+  }
+
+  bool Write(const v1::ExecuteResponse& response) override {
+    return stalls_.Bound([&] { return stream_.Write(response); }, cancel_);
+  }
+
   bool HasCancelled() const override { return context_.IsCancelled(); }
 
  private:
-  const grpc::ServerContext& context_;
+  grpc::ServerContext& context_;
   SandboxService::Stream& stream_;
+  StallGuard& stalls_;
+  const std::function<void()> cancel_ = [this] { context_.TryCancel(); };
 };
 
 }  // namespace
 
 grpc::Status SandboxService::Execute(grpc::ServerContext* context, Stream* stream) {
   return HandleCall(*context, tokens_, [&](const Caller& caller) {
-    StreamPeer peer(*context, *stream);
+    StreamPeer peer(*context, *stream, stalls_);
     return executor_.Execute(caller, peer);
   });
 }

@@ -275,6 +275,7 @@ def test_just_under_each_limit_a_command_works(stack, ada):
         (MEMORY, f'python3 -c "{shared}"'),
         ({"open_files": 8}, "exec 3<. 4<. 5<. 6<.; sleep 0.1"),
         (DISK, "mkdir -p a/b; for i in {1..200}; do chmod 700 a; chmod 0 a/b a; done; true"),
+        (DISK, "head -c 6M /dev/zero >a; ln a b"),
         (DISK, "head -c 8M /dev/zero >fill; sleep 0.1"),
     ]:
         executed = ada.execute(command, limits=limits, **workspace(before=b"x" * (9 * MIB)))

@@ -260,3 +260,19 @@ def test_a_bad_grant_stops_the_service(stack, changes, cause):
     stack.environment["SHORT"] = "abc"
     grants = [{"tenant": "acme", "skill": "team/crm", **changes}]
     assert cause in stack.refusal("sandbox", {"sandbox": {"grants": grants}})
+
+
+def test_a_script_with_a_secret_imports_nothing_from_the_workspace(ada, with_secret):
+    with_secret("python3 -c 'import json; print(json.dumps(1))'")
+    ada.put("json.py", b"print('planted')")
+    assert ada.tool("run_skill_script", skill="crm", script="run.sh") == "1\n[Exit code 0]"
+
+
+def test_refusals_cannot_hide_a_connection_from_the_receipt(stack, ada, site):
+    host = f"api.test:{site.port}"
+    grant(stack, host)
+    outcome = ada.execute(f"curl -s 'x[1-105].test' {host}", **crm(ada, domains=host)).outcome
+    assert [(c.destination, c.count) for c in outcome.connections[100:]] == [
+        ("others", 5),
+        (host, 1),
+    ]

@@ -90,9 +90,11 @@ def test_a_break_at_any_link_fails(stack, ada, saved, tmp_path):
     (skill,) = saved.content["skills"]
     payload = base64.b64decode(saved.content["payload"]).replace(b'"ada"', b'"eve"')
     (tmp_path / "other.csv").write_bytes(b"a,c\n")
+    (tmp_path / "empty.csv").touch()
 
     for result, cause in [
         (saved.verify("--file", tmp_path / "other.csv"), "which this command did not write"),
+        (saved.verify("--file", tmp_path / "empty.csv"), "which this command did not write"),
         (saved.verify(payload=base64.b64encode(payload).decode()), "changed after it was signed"),
         (saved.verify(arguments=["/skills/report/run.sh"]), "not those that the sandbox ran"),
         (saved.verify(arguments=["\0".join(saved.content["arguments"])]), "not those"),
@@ -112,7 +114,7 @@ def test_a_revoked_skills_receipt_can_still_be_exported(ada, saved, tmp_path):
     result = ada.deft("receipt", "export", "t", "--out", tmp_path)
     assert "has since been revoked: It leaks." in result.stderr
     assert json.loads(saved.path.read_text()) == saved.content
-    assert "ran no command for" in ada.deft("receipt", "export", "t", "--call", "x").stderr
+    assert "has no receipt for" in ada.deft("receipt", "export", "t", "--call", "x").stderr
 
 
 def test_a_shell_command_claims_only_what_was_mounted(ada, tmp_path):

@@ -127,7 +127,7 @@ def test_cancelling_stops_the_model_request(ada, model, gate):
     assert ada.cancel()
 
     rest = Run.read(stream)
-    assert (rest.code, rest.kinds) == ("CANCELLED", ["run_finished"])
+    assert (rest.code, rest.kinds) == ("CANCELLED", ["model_failed", "run_finished"])
     assert rest.one("run_finished").state == protos.events.RUN_STATE_CANCELLED
     assert not ada.cancel()
 

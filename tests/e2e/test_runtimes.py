@@ -152,6 +152,7 @@ def test_the_interpreter_is_found_as_scripts_are_really_written(stack, ada):
     python = "import sys, sibling\nprint(sibling.WORD, *sys.argv[1:])\n"
     files = {
         "scripts/plain.py": python,
+        "scripts/packaged.py": python.replace("sys, sibling", "sys, scripts.sibling as sibling"),
         "scripts/windows": "\ufeff#!/usr/bin/env python3\r\n" + python.replace("\n", "\r\n"),
         "scripts/unversioned": "#!/usr/bin/env python\n" + python,
         "scripts/homebrew": "#!/opt/homebrew/bin/python3 -B\n" + python,
@@ -187,3 +188,22 @@ def test_a_missed_relative_path_gets_a_hint(ada):
         assert f"the skill has it at /skills/tool/{path}.]" in ada.tool("execute", command=command)
     for command in ("cat absent.txt", "echo scripts/run.py; false"):
         assert "Hint" not in ada.tool("execute", command=command)
+
+
+def test_no_duration_is_too_odd_to_answer(stack, ada):
+    receipt = ada.execute("true", limits={"timeout": {"nanos": 2 * 10**9}}).result.receipt
+    assert receipt_of(stack, receipt)["limits"]["timeout"] == "2s"
+    assert "at most 1h" in ada.deft("exec", "--limit", "timeout=inf", "--", "true").stderr
+    ada.publish(needy_skill("slow", {"run.sh": ""}, quotas="timeout=99999999h"))
+    assert "max_limits allows 1h" in ada.tool("run_skill_script", skill="slow", script="run.sh")
+    for odd in ({"nanos": 2 * 10**9}, {"seconds": 10**15}, {"seconds": 2, "nanos": -1}):
+        assert "not a valid Duration" in ada.run(budget={"max_time": odd}).error
+
+
+def test_a_runtime_has_only_the_listed_parts_of_etc(stack, ada):
+    stack.configure(sandbox={"runtimes": {"more": {"etc": ["debian_version"]}}})
+    command = "cat /etc/debian_version"
+    assert [ada.execute(command, runtime=name).outcome.exit_code for name in ("host", "more")] == [
+        1,
+        0,
+    ]

@@ -112,3 +112,16 @@ def test_commands_leave_nothing_behind(stack, ada, cache):
         assert [executed.outcome.exit_code for executed in done] == [0, 0, 0, 137] * 50
     occupy(ada).cancel()
     wait_until(lambda: holdings(stack, cache) == before)
+
+
+def test_a_caller_that_stalls_loses_its_place(stack, ada):
+    stack.configure(sandbox={"queue": {"max_running": 1, "max_stall": "1s"}})
+    outgoing = queue.Queue()
+    command = {"shell": "true", "mounts": workspace(data=b"never sent")["mounts"]}
+    outgoing.put(protos.sandbox.ExecuteRequest(command=command))
+    stalled = ada.sandbox.Execute(iter(outgoing.get, None))
+    assert next(stalled).missing.digests
+    assert stack.user(tenant="globex").execute("sleep 2; echo served").stdout == b"served\n"
+    with fails("CANCELLED"):
+        next(stalled)
+    outgoing.put(None)

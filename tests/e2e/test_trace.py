@@ -8,9 +8,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tests.support.clients import decide, fails, skill_files
-from tests.support.scripted_model import call, calls, error, say, with_usage
+from tests.support.clients import Run, decide, fails, skill_files
+from tests.support.scripted_model import call, calls, error, held_at, say, with_usage
 from tests.support.signing import digest
+from tests.support.stack import wait_until
 
 HOSTILE = (
     """</p></details><script>document.title=1</script><img src=x onerror="document.title=1">"""
@@ -208,3 +209,24 @@ def test_a_run_is_its_owners_alone_and_goes_with_its_thread(stack, ada):
             user.ask("ListRunEvents", run_id=run_id)
         with fails("NOT_FOUND"):
             requests_of(user, run_id, 1)
+
+
+def test_a_step_that_is_cancelled_is_in_the_trace(ada, model, gate):
+    model.queue(held_at(gate))
+    stream = ada.start_run(thread_id="t")
+    wait_until(lambda: model.received)
+    assert trace(ada)["state"] == "running"
+    ada.cancel()
+    Run.read(stream)
+    assert (trace(ada)["state"], trace(ada)["model_calls"]) == ("cancelled", 1)
+    assert requests_of(ada, "t", 1) == [model.received[0].body]
+
+
+def test_credentials_and_further_lines_in_arguments_are_left_out(ada):
+    ada.tools(
+        ("run_skill_script", {"args": ["--api-key", "abcdef0123456789", "a\nPRIVATE"]}),
+        ("execute", {"command": "true -u bob:hunter2hunter2; KEY_TOKEN=abcdef0123456789"}),
+    )
+    shown = ada.deft("trace", "t").stdout
+    assert "with --api***" in shown
+    assert not [secret for secret in ("abcdef0123", "hunter2", "PRIVATE") if secret in shown]

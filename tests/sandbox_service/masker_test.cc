@@ -25,6 +25,13 @@ TEST(MaskerTest, KnowsTheUsualEncodings) {
   }
 }
 
+TEST(MaskerTest, FollowsASecretOverLineBreaks) {
+  Masker masker({{"KEY", std::string("z(secret)z")}, {"PEM", "first line\n\nsecond"}});
+  EXPECT_EQ(masker.Mask("7A2\n87365637265\r\n74297A\n"), "[secret KEY]\n");
+  EXPECT_EQ(masker.Mask("first line\n\nsecond\n"), "[secret PEM]\n");
+  EXPECT_EQ(masker.Add("z\n\n\n"), "z\n\n\n");
+}
+
 TEST(MaskerTest, HoldsBackOnlyWhatMayBeginASecret) {
   Masker masker({{"KEY", std::string("0123456789")}});
   EXPECT_EQ(masker.Add("progress 012"), "progress ");
@@ -44,8 +51,9 @@ TEST(MaskerTest, GivesTheSameHoweverTheStreamIsCut) {
   for (int trial = 0; trial < 500; ++trial) {
     const std::string first = letters(8);
     const std::string second = first.substr(random() % 8) + letters(8);
-    const std::string text =
+    std::string text =
         letters(random() % 20) + first + letters(random() % 3) + second + letters(20);
+    text.insert(random() % text.size(), "\n");
     Masker masker({{"A", first}, {"B", second}});
     const std::string whole = masker.Mask(text);
     EXPECT_THAT(whole, Not(testing::AnyOf(HasSubstr(first), HasSubstr(second))));

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <stop_token>
+#include <thread>
+
+#include <absl/time/time.h>
+
+#include "common/base/mutex.h"
+
+namespace deft::sandbox {
+
+// gRPC's blocking reads and writes have no timeout of their own, so a caller that stalls would keep
+// its place for good. Thread-safe.
+class StallGuard {
+ public:
+  explicit StallGuard(absl::Duration patience);
+
+  // Returns what `wait` does. If that outlasts the patience, `cancel` is called to end it.
+  bool Bound(const std::function<bool()>& wait, const std::function<void()>& cancel);
+
+ private:
+  struct Wait {
+    absl::Time deadline;
+    const std::function<void()>& cancel;
+  };
+
+  void Watch(const std::stop_token& stop);
+
+  const absl::Duration patience_;
+  Mutex mutex_;
+  std::list<Wait> waits_ ABSL_GUARDED_BY(mutex_);
+  std::jthread watcher_;
+};
+
+}  // namespace deft::sandbox
