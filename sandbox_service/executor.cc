@@ -152,6 +152,7 @@ StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(Settings sett
 
 StatusOr<v1::DescribeSandboxResponse> CommandExecutor::Describe(const Caller& caller) {
   RETURN_IF_ERROR(Authorize(caller));
+  ASSIGN_OR_RETURN(const FairQueue::Place place, queue_.Enter(caller.tenant, [] { return false; }));
   v1::DescribeSandboxResponse response;
   response.set_enforcement(jailer_.enforcement());
   *response.mutable_default_limits() = settings_.limits.defaults();

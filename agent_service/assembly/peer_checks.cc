@@ -51,6 +51,7 @@ Task<std::vector<v1::Check>> PeerChecks::CheckModels(std::stop_token stop) const
     check = co_await CheckModel(name, stop);
   };
   std::vector<Task<>> tasks;
+  tasks.reserve(checks.size());
   for (const auto& [name, model] : peers_.models) tasks.push_back(fill(name, checks[tasks.size()]));
   co_await WhenAll(std::move(tasks));
   co_return checks;

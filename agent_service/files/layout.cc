@@ -28,7 +28,7 @@ constexpr std::array<StandardMount, 8> kStandardMounts = {{
     {kWorkspacePath, v1::SCOPE_THREAD, true, true},
     {kLargeResultsPath, v1::SCOPE_THREAD, true, true},
     {kHistoryPath, v1::SCOPE_THREAD, false, true},
-    {"/draft-skills", v1::SCOPE_USER, true, true},
+    {kDraftsPath, v1::SCOPE_USER, true, true},
     {"/memories", v1::SCOPE_USER, false, true},
     {"/my-skills", v1::SCOPE_USER, true, false},
     {"/agent-memories", v1::SCOPE_AGENT, false, false},

@@ -11,6 +11,8 @@
 
 namespace deft::agent {
 
+inline constexpr std::string_view kDraftsPath = "/draft-skills";
+
 // Where Deft puts what no longer fits in the model's context. An agent can always read them.
 inline constexpr std::string_view kLargeResultsPath = "/large_tool_results";
 inline constexpr std::string_view kHistoryPath = "/conversation_history";

@@ -13,7 +13,6 @@
 namespace deft::agent {
 namespace {
 
-constexpr std::string_view kDraftsPath = "/draft-skills";
 constexpr int kMaxFindingsShown = 20;
 
 StatusOr<SkillBundle> ReadDraft(const FileTree& files, std::string_view path,

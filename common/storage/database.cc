@@ -125,7 +125,7 @@ StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& folder, std::
   }
   std::unique_ptr<Database> database(new Database(db));
 
-  const std::string key = FormatKey();
+  const std::string key = Key({"", "format"});
   const std::string format = fmt::format("{} {}", kind, version);
   ASSIGN_OR_RETURN(const std::optional<std::string> stored, database->Get(key));
   if (!stored) {

@@ -84,9 +84,6 @@ class Transaction : public DatabaseReader {
 // Thread-safe. Every call may block on the disk.
 class Database : public DatabaseReader {
  public:
-  // The key that marks a store with its kind and format.
-  static std::string FormatKey() { return Key({"", "format"}); }
-
   // Opens the store in `folder`, or creates it, and marks it as `kind` at format `version`.
   //
   // FAILED_PRECONDITION: it is another kind or format of store, or another process has it open.

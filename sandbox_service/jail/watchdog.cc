@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <map>
 #include <string>
 #include <system_error>
@@ -41,7 +42,10 @@ struct Process {
   uint64_t threads = 0;
   uint64_t ticks = 0;  // With those of the children that it has reaped.
   uint64_t resident_bytes = 0;
+  bool may_borrow_memory = false;
 };
+
+absl::Duration FromTicks(uint64_t ticks) { return absl::Seconds(ticks) / sysconf(_SC_CLK_TCK); }
 
 // The fields of /proc/PID/stat, by their numbers in proc(5).
 class Stat {
@@ -60,13 +64,25 @@ class Stat {
   std::vector<std::string_view> fields_;
 };
 
+// Between vfork and exec, a child shows all its parent's memory as its own. Nothing marks such a
+// child, but it is new, has started no program, and has touched next to nothing.
+bool MayBorrowMemory(const Stat& stat) {
+  constexpr uint64_t kForkedWithoutExec = 0x40;
+  constexpr uint64_t kFewFaults = 64;
+  timespec uptime{};
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  return (stat[9] & kForkedWithoutExec) != 0 && stat[10] < kFewFaults &&
+         absl::DurationFromTimespec(uptime) - FromTicks(stat[22]) < absl::Seconds(1);
+}
+
 std::vector<Process> ProcessesOf(const Descriptor& proc) {
   static const uint64_t kPageBytes = sysconf(_SC_PAGESIZE);
   std::vector<Process> processes;
   for (const fs::path& folder : Numbered(PathTo(proc))) {
     const Stat stat(folder);
-    Process& process = processes.emplace_back(Process{
-        folder, stat[20], stat[14] + stat[15] + stat[16] + stat[17], stat[24] * kPageBytes});
+    Process& process =
+        processes.emplace_back(Process{folder, stat[20], stat[14] + stat[15] + stat[16] + stat[17],
+                                       stat[24] * kPageBytes, MayBorrowMemory(stat)});
     // A process whose first thread has ended shows its memory and files only under the others.
     if (process.resident_bytes > 0 || process.threads < 2) continue;
     if (const std::vector<fs::path> threads = Numbered(folder / "task"); !threads.empty()) {
@@ -89,6 +105,7 @@ uint64_t ExactMemory(const std::vector<Process>& processes, uint64_t in_tmpfs) {
   uint64_t own = 0;
   uint64_t shared = 0;
   for (const Process& process : processes) {
+    if (process.may_borrow_memory) continue;
     const StatusOr<std::string> map = ReadKernelFile(process.folder / "smaps_rollup");
     if (absl::IsPermissionDenied(map.status())) own += Stat(process.folder)[24] * getpagesize();
     if (!map.ok()) continue;
@@ -138,8 +155,7 @@ v1::Termination Watchdog::LookAtProcesses() const {
   }
   // The jail's first process is not the command's.
   if (all.threads > uint64_t{limits_.processes()} + 1) return v1::TERMINATION_PROCESS_LIMIT;
-  if (absl::Seconds(all.ticks) / sysconf(_SC_CLK_TCK) > FromProto(limits_.cpu()))
-    return v1::TERMINATION_CPU_LIMIT;
+  if (FromTicks(all.ticks) > FromProto(limits_.cpu())) return v1::TERMINATION_CPU_LIMIT;
   if (all.resident_bytes + in_tmpfs > limits_.memory_bytes() &&
       ExactMemory(processes, in_tmpfs) > limits_.memory_bytes()) {
     return v1::TERMINATION_MEMORY_LIMIT;

@@ -24,7 +24,7 @@ constexpr size_t kOthersChecked = 128;
 StatusOr<std::shared_ptr<const SkillMount>> SkillMount::Create(std::vector<v1::ReceiptSkill> skills,
                                                                BlobTransfer& blobs) {
   ASSIGN_OR_RETURN(ScratchFolder folder, ScratchFolder::Create(blobs.cache().folder(), "skills-"));
-  const std::shared_ptr<SkillMount> mount(new SkillMount(std::move(folder)));
+  std::shared_ptr<SkillMount> mount(new SkillMount(std::move(folder)));
   std::vector<std::string> digests;
   for (const v1::ReceiptSkill& skill : skills) {
     if (!mount->by_name_.emplace(skill.name(), digests.size()).second)

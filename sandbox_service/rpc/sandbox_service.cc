@@ -24,7 +24,7 @@ class StreamPeer final : public Peer {
   grpc::ServerContext& context_;
   SandboxService::Stream& stream_;
   StallGuard& stalls_;
-  const std::function<void()> cancel_ = [this] { context_.TryCancel(); };
+  const std::function<void()> cancel_ = [&context = context_] { context.TryCancel(); };
 };
 
 }  // namespace

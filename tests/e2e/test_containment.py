@@ -225,6 +225,7 @@ FILES = """
 import time
 try: held = []; [held.append(open('/dev/null')) for _ in range(200)]
 finally: time.sleep(60)"""
+FORKED = HOLD.format(30, 60).replace("import time;", "import os, time; os.fork(); os.fork();")
 FILL = "head -c 40M /dev/zero"
 MEMORY, DISK = {"memory_bytes": 64 * MIB}, {"disk_bytes": 8 * MIB}
 
@@ -245,6 +246,7 @@ MEMORY, DISK = {"memory_bytes": 64 * MIB}, {"disk_bytes": 8 * MIB}
             MEMORY,
             f'for i in {{1..6}}; do python3 -c "{HOLD.format(30, 60)}" & done; wait',
         ),
+        ("memory_limit", MEMORY, f'python3 -c "{FORKED}"'),
         ("memory_limit", MEMORY, f'python3 -c "{LEADERLESS}"'),
         ("memory_limit", MEMORY, "head -c 200M /dev/zero >/dev/shm/fill"),
         ("process_limit", {"processes": 16}, "for i in {1..100}; do sleep 60 & done; wait"),
@@ -269,7 +271,9 @@ def test_each_limit_ends_the_command_is_named_and_keeps_the_output(ada, expected
 
 def test_just_under_each_limit_a_command_works(stack, ada):
     shared = "import os, time; block = b'x' * (30 << 20); os.fork(); os.fork(); time.sleep(0.3)"
+    spawning = "import subprocess as s; b = b'x' * (40 << 20); [s.run('true') for _ in range(300)]"
     for limits, command in [
+        (MEMORY, f'python3 -c "{spawning}"'),
         ({"processes": 4}, "sleep 0.2 & sleep 0.2 & sleep 0.2 & wait"),
         (MEMORY, f'python3 -c "{HOLD.format(48, 0.2)}"'),
         (MEMORY, f'python3 -c "{shared}"'),

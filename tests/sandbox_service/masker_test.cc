@@ -51,8 +51,9 @@ TEST(MaskerTest, GivesTheSameHoweverTheStreamIsCut) {
   for (int trial = 0; trial < 500; ++trial) {
     const std::string first = letters(8);
     const std::string second = first.substr(random() % 8) + letters(8);
-    std::string text =
-        letters(random() % 20) + first + letters(random() % 3) + second + letters(20);
+    std::string text = letters(random() % 20);
+    for (const std::string& part : {first, letters(random() % 3), second, letters(20)})
+      text += part;
     text.insert(random() % text.size(), "\n");
     Masker masker({{"A", first}, {"B", second}});
     const std::string whole = masker.Mask(text);
