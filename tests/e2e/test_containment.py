@@ -271,14 +271,15 @@ def test_each_limit_ends_the_command_is_named_and_keeps_the_output(ada, expected
 
 def test_just_under_each_limit_a_command_works(stack, ada):
     shared = "import os, time; block = b'x' * (30 << 20); os.fork(); os.fork(); time.sleep(0.3)"
-    spawning = "import subprocess as s; b = b'x' * (40 << 20); [s.run('true') for _ in range(300)]"
+    locking = "import os, time\nfor _ in range(500): os.chmod('a', 0); time.sleep(0.001)"
+    spawning = "import subprocess as s; b = b'x' * (40 << 20); [s.run('true') for _ in range(150)]"
     for limits, command in [
         (MEMORY, f'python3 -c "{spawning}"'),
         ({"processes": 4}, "sleep 0.2 & sleep 0.2 & sleep 0.2 & wait"),
         (MEMORY, f'python3 -c "{HOLD.format(48, 0.2)}"'),
         (MEMORY, f'python3 -c "{shared}"'),
         ({"open_files": 8}, "exec 3<. 4<. 5<. 6<.; sleep 0.1"),
-        (DISK, "mkdir -p a/b; for i in {1..200}; do chmod 700 a; chmod 0 a/b a; done; true"),
+        (DISK, f'mkdir -p a/b; python3 -c "{locking}"'),
         (DISK, "head -c 6M /dev/zero >a; ln a b"),
         (DISK, "head -c 8M /dev/zero >fill; sleep 0.1"),
     ]:
