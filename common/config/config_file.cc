@@ -27,7 +27,7 @@ bool HoldsPaths(const FieldDescriptor& field) {
 bool HasShorthand(const Message& message) {
   const std::string& name = message.GetDescriptor()->name();
   return name == "SkillSourceConfig" || name == "Endpoint" || name == "ToolGrant" ||
-         name == "ToolGroup" || name == "InterruptConfig";
+         name == "ToolGroup" || name == "InterruptConfig" || name == "RoleList";
 }
 
 class Loader {

@@ -36,7 +36,9 @@ need_tools() {
     "$tools/python/bin/pip" install --quiet -r scripts/support/requirements.txt
     "$tools/python/bin/python" scripts/support/install_programs.py "$tools/programs"
     # Only these go on PATH, where CMake would otherwise find conda-forge's libraries too.
-    ln -s "$tools"/programs/bin/{buf,clang-format,clang-tidy,grpcurl} "$tools/python/bin"
+    ln -s "$tools"/programs/bin/{buf,clang-format,clang-tidy,grpcurl,prometheus,promtool} \
+      "$tools"/programs/bin/{initdb,pg_dump,postgres,psql} \
+      "$tools"/programs/bin/{docker-compose,etcd,helm,kube-apiserver,kubectl} "$tools/python/bin"
     touch "$tools/complete"
   fi
   export PATH=$tools/python/bin:$PATH

@@ -10,6 +10,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 import pytest
 
 from tests.support.mcp_servers import McpServers
+from tests.support.postgres import Postgres
 from tests.support.proxy import TamperingProxy
 from tests.support.scripted_model import ScriptedModel
 from tests.support.stack import Stack
@@ -31,6 +32,13 @@ def stack(tmp_path, model):
     services = Stack(tmp_path / "stack", model)
     yield services
     services.close()
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """Shared, so a test that stops a server starts one of its own."""
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
 
 
 @pytest.fixture
