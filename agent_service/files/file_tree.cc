@@ -50,9 +50,13 @@ StatusOr<std::string> NormalizePath(std::string_view written) {
     return InvalidArgument("the path {} is not in the agent's files; use one such as {}/notes.md",
                            Quote(written), kWorkspacePath);
   }
-  const std::string rest = Join(Segments(written), "/");
-  if (!rest.empty()) RETURN_IF_ERROR(CheckRelativePath(rest));
-  return JoinPath(written.starts_with('/') ? "/" : kWorkspacePath, rest);
+  std::string path =
+      JoinPath(written.starts_with('/') ? "/" : kWorkspacePath, Join(Segments(written), "/"));
+  // As in a Tree, the mount's own name does not count towards the limit on length.
+  const size_t slash = path.find('/', 1);
+  if (path != "/") RETURN_IF_ERROR(CheckFileName(path.substr(1, slash - 1)));
+  if (slash != std::string::npos) RETURN_IF_ERROR(CheckRelativePath(path.substr(slash + 1)));
+  return path;
 }
 
 std::vector<v1::FileChange> ChangesOf(const std::vector<FileWrite>& writes) {

@@ -41,6 +41,8 @@ void EventStreamParser::EndLine(std::vector<std::string>& events) {
   } else if (line.starts_with("data:")) {
     line.remove_prefix(line.starts_with("data: ") ? 6 : 5);
     data_.append(line).push_back('\n');
+  } else if (line == "data") {
+    data_.push_back('\n');
   }
   line_.clear();
 }

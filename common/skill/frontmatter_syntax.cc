@@ -20,6 +20,15 @@ using Lines = std::vector<std::string>;
 
 bool IsFence(std::string_view line) { return line.starts_with("---") && Trim(line) == "---"; }
 
+// Removes the first line of `text`, and returns it without its LF, CRLF or CR.
+std::string_view TakeLine(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  if (text.starts_with('\r')) text.remove_prefix(1);
+  if (text.starts_with('\n')) text.remove_prefix(1);
+  return line;
+}
+
 size_t IndentOf(std::string_view line) { return line.find_first_not_of(' '); }
 
 std::string JoinLines(std::span<const std::string> lines) {
@@ -51,10 +60,7 @@ std::optional<Lines> FencedLines(std::string_view text, Findings& findings) {
          "the file starts with a byte-order mark, which makes other hosts drop the skill",
          "Save it as UTF-8 without one"});
   }
-  const std::string head =
-      ReplaceAll(ReplaceAll(text.substr(0, 3 * kMaxFrontmatterBytes), "\r\n", "\n"), "\r", "\n");
-  const std::vector<std::string_view> lines = Split(head, '\n');
-  if (!IsFence(lines.front())) {
+  if (!IsFence(TakeLine(text))) {
     findings.Unusable({"no-frontmatter", 1, "the file does not start with frontmatter",
                        "Begin it with a line of ---, then name: and description:, then ---"});
     return std::nullopt;
@@ -62,7 +68,8 @@ std::optional<Lines> FencedLines(std::string_view text, Findings& findings) {
 
   Lines fenced = {""};
   size_t bytes = 0;
-  for (const std::string_view line : std::span(lines).subspan(1)) {
+  while (!text.empty()) {
+    const std::string_view line = TakeLine(text);
     if (IsFence(line)) return fenced;
     bytes += line.size() + 1;
     if (bytes > kMaxFrontmatterBytes) {
@@ -181,10 +188,9 @@ std::optional<YamlNode> ParseFrontmatter(std::string_view bytes, Findings& findi
 }
 
 std::string_view BodyOf(std::string_view bytes) {
-  const std::vector<std::string_view> lines = SplitLines(bytes);
-  const auto closing = std::find_if(lines.begin() + 1, lines.end(), IsFence);
-  CHECK(closing != lines.end());
-  return bytes.substr(closing->data() + closing->size() - bytes.data());
+  TakeLine(bytes);
+  while (!IsFence(TakeLine(bytes))) CHECK(!bytes.empty());
+  return bytes;
 }
 
 }  // namespace deft

@@ -14,6 +14,7 @@ TEST(EventStreamTest, GivesTheSameEventsHoweverTheBytesAreCut) {
       ": comment\r\n\r\n"
       "event: x\rid: 1\rdata:bare\r\r"
       "data: two\r\ndata:  lines\r\n\r\n"
+      "data: a\ndata\ndata: gap\n\n"
       "database: no\n\n"
       "data: unfinished\n";
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat exactly.
@@ -26,7 +27,7 @@ TEST(EventStreamTest, GivesTheSameEventsHoweverTheBytesAreCut) {
       const std::vector<std::string> more = parser.Add(piece).value();
       events.insert(events.end(), more.begin(), more.end());
     }
-    ASSERT_THAT(events, testing::ElementsAre("账", "bare", "two\n lines"));
+    ASSERT_THAT(events, testing::ElementsAre("账", "bare", "two\n lines", "a\n\ngap"));
   }
 }
 

@@ -1,10 +1,12 @@
 #include "common/skill/frontmatter.h"
 
+#include <optional>
 #include <random>
 
 #include "common/base/json.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/skill/frontmatter_syntax.h"
 #include "tests/support/testing.h"
 
 namespace deft {
@@ -117,6 +119,27 @@ TEST(FrontmatterTest, AllowedToolsReadAlikeInEveryForm) {
     EXPECT_THAT(Read(fmt::format("name: pdf\ndescription: D\nallowed-tools: {}", form))
                     .frontmatter.allowed_tools(),
                 ElementsAre("Bash(git add:*, -n)", "Read"));
+  }
+}
+
+TEST(FrontmatterTest, TheBodyFollowsTheFenceThatTheReadingFound) {
+  const std::string head = "---\nname: pdf\ndescription: D\n";
+  const std::string spaces(200'000, ' ');
+  const struct {
+    std::string file;
+    std::optional<std::string_view> body;  // Absent if the file does not load.
+  } cases[] = {
+      {head + "---", ""},
+      {head + "--- \r\nBody\n---\n", "Body\n---\n"},
+      {"---\rname: pdf\rdescription: D\r---\rBody", "Body"},
+      {head + "---\rBody\n---\n", "Body\n---\n"},
+      {head + "---" + spaces + "\nBody", "Body"},
+      {head + "---" + spaces + "x\nBody", std::nullopt},
+  };
+  for (const auto& [file, body] : cases) {
+    SCOPED_TRACE(Quote(file));
+    const bool loads = ReadFrontmatter(file, Reading::kLenient, "f", "pdf").ok();
+    EXPECT_EQ(loads ? std::optional(BodyOf(file)) : std::nullopt, body);
   }
 }
 
