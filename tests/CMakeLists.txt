@@ -12,3 +12,5 @@ deft_executable(deft-unit-tests
     sandbox_service/queue_test.cc
     skill_registry/index_signer_test.cc
   LINK deft_agent deft_registry deft_sandbox GTest::gmock GTest::gtest_main)
+
+add_subdirectory(fuzz)

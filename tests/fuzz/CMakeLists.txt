@@ -1,0 +1,40 @@
+set(fuzzers event_stream frontmatter manifest path reply tree)
+
+if(NOT DEFT_FUZZ)
+  # Only so that compile_commands.json has them, for clang-tidy.
+  list(TRANSFORM fuzzers APPEND _fuzzer.cc)
+  add_library(deft_fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+  target_link_libraries(deft_fuzzers PRIVATE deft_options)
+  return()
+endif()
+
+# The parsers alone, since instrumenting all of Deft takes many times as long.
+set(parsers
+  agent_service/files/access_policy.cc agent_service/files/file_tree.cc agent_service/files/glob.cc
+  agent_service/http/event_stream.cc
+  agent_service/models/anthropic_reply.cc agent_service/models/chat_reply.cc
+  agent_service/models/reply_decoder.cc agent_service/models/responses_reply.cc
+  common/base/json.cc common/base/proto.cc common/base/status.cc common/base/text.cc
+  common/base/yaml.cc common/crypto/digest.cc common/files/path.cc common/files/tree.cc
+  common/skill/diagnostic.cc common/skill/frontmatter.cc common/skill/frontmatter_syntax.cc
+  common/skill/manifest.cc)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
+
+get_target_property(generated deft_proto SOURCES)
+list(TRANSFORM generated PREPEND ${PROJECT_BINARY_DIR}/proto/)
+add_custom_target(deft_generated DEPENDS ${generated})
+list(FILTER generated INCLUDE
+  REGEX "/(attestation|config|control|events|files|gate|skill)\\.pb\\.cc$")
+set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w)
+
+deft_library(deft_parsers
+  SOURCES ${parsers} ${generated}
+  LINK Boost::json ICU::uc OpenSSL::Crypto PkgConfig::libre2 yaml-cpp)
+add_dependencies(deft_parsers deft_generated)
+
+add_custom_target(deft_fuzzers)
+foreach(name IN LISTS fuzzers)
+  deft_executable(fuzz-${name} SOURCES ${name}_fuzzer.cc LINK deft_parsers)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(deft_fuzzers fuzz-${name})
+endforeach()
