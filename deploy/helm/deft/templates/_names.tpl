@@ -1,0 +1,47 @@
+{{/* Unless it says otherwise, each helper of this chart takes (list $ PART). */}}
+
+{{/* Takes $. It leaves room for the longest suffix within a CronJob's 52 characters. */}}
+{{- define "deft.prefix" -}}
+{{- ternary .Release.Name (printf "%s-deft" .Release.Name) (contains "deft" .Release.Name) | trunc 43 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "deft.name" -}}
+{{- include "deft.prefix" (first .) }}-{{ last . }}
+{{- end }}
+
+{{- define "deft.host" -}}
+{{- $ := first . -}}
+{{- include "deft.name" . }}.{{ $.Release.Namespace }}.svc.{{ $.Values.clusterDomain }}
+{{- end }}
+
+{{- define "deft.port" -}}
+{{- get (dict "agent" 7410 "registry" 7411 "sandbox" 7412 "http" 7419) (last .) -}}
+{{- end }}
+
+{{- define "deft.keySecret" -}}
+{{- get (first .).Values.keys.secrets (last .) | default (printf "%s-key" (include "deft.name" .)) -}}
+{{- end }}
+
+{{- define "deft.tlsSecret" -}}
+{{- get (first .).Values.tls.secrets (last .) | default (printf "%s-tls" (include "deft.name" .)) -}}
+{{- end }}
+
+{{- define "deft.selector" -}}
+app.kubernetes.io/name: deft
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "deft.labels" -}}
+{{- $ := first . -}}
+{{ include "deft.selector" . }}
+app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ $.Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{- define "deft.metadata" -}}
+name: {{ include "deft.name" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels: {{- include "deft.labels" . | nindent 2 }}
+{{- end }}
