@@ -1,0 +1,340 @@
+"""Tokens from an OpenID Connect issuer. The issuer is a test double, and PyJWT signs for it."""
+
+import hmac
+import json
+import time
+
+import grpc
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from jwt.utils import base64url_encode
+
+from tests.support import protos
+from tests.support.certificates import PEM, Authority, Mount
+from tests.support.clients import User, fails, skill_files
+from tests.support.issuer import HANG_UP, Issuer, jwk, rsa_key
+from tests.support.jails import Listener
+from tests.support.signing import new_key
+from tests.support.stack import deft, wait_until
+
+CALLS = {
+    "agent": lambda user: user.ask("ListThreads"),
+    "registry": lambda user: user.skill_names(),
+    "sandbox": lambda user: user.execute("true"),
+}
+OWN_ISSUER = {"issuer": "tests", "key_files": ["issuer.pub"]}
+
+
+@pytest.fixture
+def issuer(stack):
+    with Issuer() as server:
+        trust(stack, server)
+        yield server
+
+
+def trust(stack, *issuers, **settings):
+    """Beside the issuer of `stack.token`."""
+    entries = [{"issuer": issuer.url, **settings} for issuer in issuers]
+    stack.configure(auth={"issuers": [OWN_ISSUER, *entries]})
+
+
+def code(stack, token, service="registry"):
+    try:
+        CALLS[service](User(stack, token))
+    except grpc.RpcError as error:
+        return error.code().name
+    return "OK"
+
+
+def resigned(token, header, sign):
+    """The same claims under a header and a signature that PyJWT would refuse to make."""
+    signed = base64url_encode(json.dumps(header).encode()) + b"." + token.split(".")[1].encode()
+    return (signed + b"." + base64url_encode(sign(signed))).decode()
+
+
+def test_all_three_services_take_the_issuers_tokens_and_follow_its_keys(stack, issuer):
+    trust(stack, issuer, refresh_interval="100ms")
+    issuer.add("second")
+    old, new = (issuer.token(kid, roles=["executor"]) for kid in ("first", "second"))
+    assert [code(stack, old, service) for service in CALLS] == ["OK"] * 3
+    assert User(stack, old).tool("execute", command="echo hi") == "hi\n[Exit code 0]"
+
+    issuer.remove("first")
+    wait_until(lambda: all(code(stack, old, service) == "UNAUTHENTICATED" for service in CALLS))
+    assert [code(stack, new, service) for service in CALLS] == ["OK"] * 3
+
+    issuer.remove("second")
+    issuer.add("second")
+    wait_until(lambda: code(stack, new) == "UNAUTHENTICATED")
+    assert code(stack, issuer.token("second")) == "OK"
+
+
+def test_a_new_key_works_at_once_and_known_keys_cost_no_fetch(stack, issuer):
+    assert {code(stack, issuer.token()) for _ in range(20)} == {"OK"}
+    assert issuer.requests.count("/keys") == 1
+    issuer.add("second", rsa_key())
+    assert code(stack, issuer.token("second", "RS256")) == "OK"
+
+
+@pytest.mark.filterwarnings("ignore:The RSA key is 2040 bits")
+def test_only_keys_that_are_fit_to_sign_count_and_junk_spoils_none(stack, issuer):
+    p256, p384, p521 = (
+        ec.generate_private_key(curve()) for curve in (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
+    )
+    secret = b"k" * 32
+    issuer.keys[:0] = [
+        *(None, 7, "key", [], {}, {"kty": "RSA", "kid": "rsa"}, {"kty": 1, "kid": 2}),
+        {"kty": "oct", "kid": "shared", "k": base64url_encode(secret).decode()},
+        jwk(rsa_key(), kid="garbled", n="!!"),
+        jwk(p256, kid="off-curve", y=jwk(new_key())["y"]),
+    ]
+    cases = {
+        "RS256": (rsa_key(), {"use": "sig", "alg": "RS256"}, "RS256", True),
+        "RS384": (rsa_key(), {}, "RS384", True),
+        "RS512": (rsa_key(), {"x5t": "unused"}, "RS512", True),
+        "ES256": (p256, {"key_ops": ["verify"]}, "ES256", True),
+        "ES384": (p384, {}, "ES384", True),
+        "ES512": (p521, {}, "ES512", False),
+        "PS256": (rsa_key(), {}, "PS256", False),
+        "short": (rsa_key(2040), {}, "RS256", False),
+        "for encryption": (new_key(), {"use": "enc"}, "ES256", False),
+        "not to verify": (new_key(), {"key_ops": ["deriveKey"]}, "ES256", False),
+        "for another algorithm": (rsa_key(), {"alg": "RS512"}, "RS256", False),
+    }
+    for kid, (key, members, _, _) in cases.items():
+        issuer.add(kid, key, **members)
+
+    assert {kid: code(stack, issuer.token(kid, case[2])) for kid, case in cases.items()} == {
+        kid: "OK" if case[3] else "UNAUTHENTICATED" for kid, case in cases.items()
+    }
+    assert code(stack, issuer.token(header={})) == "OK"
+    assert code(stack, issuer.token("shared", "HS256", secret)) == "UNAUTHENTICATED"
+    assert code(stack, issuer.token("off-curve", key=p256)) == "UNAUTHENTICATED"
+
+
+def test_a_bad_token_is_refused_with_the_cause(stack, issuer):
+    trust(stack, issuer, audience="platform")
+    issuer.add("rsa", rsa_key())
+    public = (
+        rsa_key().public_key().public_bytes(PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    )
+    stranger, now = new_key(), int(time.time())
+
+    def token(*arguments, **claims):
+        return issuer.token(*arguments, **{"aud": "platform"} | claims)
+
+    def keyed_by_public(data):
+        return hmac.digest(public, data, "sha256")
+
+    good = token("rsa", "RS256")
+    head, _, signature = good.split(".")
+    assert code(stack, good) == code(stack, token(aud=["other", "platform"])) == "OK"
+    assert code(stack, token(header={"kid": "first", "typ": "at+jwt"})) == "OK"  # RFC 9068.
+    for bad, cause in [
+        (token(iss=issuer.url + "/"), "issuer"),
+        (token(iss=None), "issuer"),
+        (token(iss="tests", aud="deft"), "issuer"),
+        (stack.token(iss=issuer.url, aud="platform"), "issuer"),
+        (token(aud="deft"), "audience"),
+        (token(aud=None), "audience"),
+        (token(exp=now - 1), "expired"),
+        (token(exp=None), "expiry"),
+        (token(exp=str(now + 3600)), "expiry"),
+        (token(nbf=now + 3000), "not valid yet"),
+        (token(sub=None), "sub"),
+        (token(tenant=["acme"]), "tenant"),
+        (token(key=stranger), "signed"),
+        (token(key=stranger, header={"jwk": jwk(stranger)}), "signed"),
+        (token(key=stranger, header={"kid": "new", "jku": issuer.url + "/jku"}), "signed"),
+        (token(header={"kid": "first", "crit": ["unknown"], "unknown": 1}), ""),
+        (f"{head}.{token(sub='bob').split('.')[1]}.{signature}", "signed"),
+        (resigned(good, {"alg": "none", "kid": "rsa"}, lambda _: b""), "signed"),
+        (resigned(good, {"alg": "HS256", "kid": "rsa"}, keyed_by_public), "signed"),
+        (resigned(good, {"alg": "ES256", "kid": "first"}, lambda _: bytes(64)), "signed"),
+        (resigned(good, {"alg": "ES256", "kid": "rsa"}, lambda _: b"\1" * 64), "signed"),
+        (resigned(good, [], lambda _: b""), "JWT"),
+        (good + ".more", "JWT"),
+    ]:
+        with fails("UNAUTHENTICATED", cause):
+            User(stack, bad).skill_names()
+    assert not any("jku" in path for path in issuer.requests)
+
+
+def test_one_issuer_cannot_sign_for_another(stack, issuer):
+    with Issuer(path="/") as other:
+        trust(stack, issuer, other)
+        assert code(stack, issuer.token()) == code(stack, other.token()) == "OK"
+        assert code(stack, other.token(iss=issuer.url)) == "UNAUTHENTICATED"
+
+
+@pytest.mark.parametrize(
+    ("settings", "claims"),
+    [
+        (
+            {"user_claim": "email", "tenant_claim": "org.id", "roles_claim": "realm.access.roles"},
+            {"email": "eve", "org": {"id": "globex"}, "realm": {"access": {"roles": ["executor"]}}},
+        ),
+        (
+            {"tenant_claim": "org.id", "roles_claim": "https://acme.example/roles"},
+            {"sub": "eve", "org.id": "globex", "org": {"id": "acme"}}
+            | {"https://acme.example/roles": "executor"},
+        ),
+        ({"tenant": "globex"}, {"sub": "eve", "roles": ["executor"]}),
+        ({"tenant": "globex"}, {"sub": "eve", "roles": ["executor"], "tenant": None}),
+    ],
+    ids=["dots", "a whole name first", "a fixed tenant", "no tenant claim"],
+)
+def test_claims_are_mapped(stack, issuer, tmp_path, settings, claims):
+    trust(stack, issuer, **settings)
+    eve = stack.user("globex", "eve")
+    eve.put("/memories/note.md", b"Eve's own.")
+    eve.publish(skill_files("pdf"))
+    user = User(stack, issuer.token(**{"roles": ["publisher"]} | claims))
+
+    assert user.get("/memories/note.md") == b"Eve's own."
+    with fails("PERMISSION_DENIED", "publisher"):
+        user.publish(skill_files("csv"))
+    environment = stack.client_environment() | {"DEFT_TOKEN": user.token}
+    with (stack.folder / "client.yaml").open("a") as client:
+        client.write("tenant: globex\n")
+    for command, output in [
+        (("exec", "--skill", "team/pdf", "--", "ls", "/skills"), "pdf\n"),
+        (("skill", "pull", "team/pdf"), "pulled team/pdf"),
+    ]:
+        result = deft(*command, env=environment, cwd=tmp_path)
+        assert result.stdout.startswith(output), result.stderr
+
+
+def test_with_a_role_map_only_its_values_give_roles(stack, issuer):
+    role_map = {"builders": ["publisher", "executor"], "ops": {"roles": ["executor"]}}
+    trust(stack, issuer, roles_claim="groups", role_map=role_map)
+    acts = (lambda user: user.publish(skill_files("pdf")), CALLS["sandbox"])
+    for groups, allowed in [
+        (["staff", "builders"], [True, True]),
+        (["ops", 7], [False, True]),
+        (["publisher", "executor"], [False, False]),
+        (None, [False, False]),
+    ]:
+        user = User(stack, issuer.token(groups=groups))
+        assert [user.is_allowed(act) for act in acts] == allowed, groups
+
+
+@pytest.mark.parametrize(
+    ("settings", "allowed"),
+    [
+        ({}, True),
+        ({"tenant": "acme"}, False),
+        ({"tenant": "acme", "role_map": {"platform-admin": ["platform-admin"]}}, True),
+    ],
+)
+def test_one_tenants_issuer_cannot_make_a_platform_admin(stack, issuer, settings, allowed):
+    trust(stack, issuer, **settings)
+    user = User(stack, issuer.token(roles=["platform-admin"]))
+    assert user.is_allowed(lambda user: user.publish(skill_files("pdf"), "system")) == allowed
+
+
+def test_a_jwks_url_needs_no_discovery_and_loopback_no_proxy(stack, issuer):
+    stack.configure(auth={"issuers": [{"issuer": "by name", "jwks_url": issuer.jwks_url}]})
+    with Listener() as proxy:
+        stack.environment |= {"http_proxy": f"http://127.0.0.1:{proxy.port}"}
+        stack.environment |= {"no_proxy": "", "NO_PROXY": ""}
+        assert (code(stack, issuer.token(iss="by name")), proxy.requests) == ("OK", [])
+    assert set(issuer.requests) == {"/keys"}
+
+
+@pytest.mark.parametrize(
+    ("host", "trusted", "expected"),
+    [(None, True, "OK"), (None, False, "UNAVAILABLE"), ("other.test", True, "UNAVAILABLE")],
+)
+def test_an_https_issuer_must_have_a_good_certificate(
+    stack, public_folder, host, trusted, expected
+):
+    files = Mount(public_folder, Authority().issue(host))
+    with Issuer(files) as issuer:
+        trust(stack, issuer, **{"tls_ca_file": files.ca} if trusted else {})
+        token = issuer.token(roles=["executor"])
+        assert [code(stack, token, service) for service in CALLS] == [expected] * 3
+    assert ("certificate" in stack.log("registry")) == (expected != "OK")
+
+
+@pytest.mark.parametrize(
+    ("member", "value"),
+    [("issuer", "someone else"), ("jwks_uri", 7), ("jwks_uri", "http://0.0.0.0:{port}/keys")],
+)
+def test_a_discovery_document_is_checked(stack, issuer, member, value):
+    """0.0.0.0 leads to the test's own issuer, but is not a loopback address."""
+    stack.environment["no_proxy"] = "*"
+    issuer.discovery[member] = value if value == 7 else value.format(port=issuer.server_port)
+    assert code(stack, issuer.token()) == "UNAVAILABLE"
+    assert "/keys" not in issuer.requests
+    assert member in stack.log("registry")
+
+
+def test_a_service_starts_while_its_issuer_is_down(stack, issuer):
+    issuer.fault = HANG_UP
+    token = issuer.token(roles=["executor"])
+    assert [code(stack, token, service) for service in CALLS] == ["UNAVAILABLE"] * 3
+    assert [code(stack, stack.token(), service) for service in CALLS] == ["OK"] * 3
+    assert issuer.url in stack.log("registry")
+    issuer.fault = None
+    wait_until(lambda: all(code(stack, token, service) == "OK" for service in CALLS))
+
+
+def test_the_last_keys_are_kept_while_the_issuer_fails(stack, issuer):
+    trust(stack, issuer, refresh_interval="50ms")
+    assert code(stack, issuer.token()) == "OK"
+    huge = json.dumps({"keys": [jwk(new_key())], "more": "x" * (20 << 20)}).encode()
+    for fault in [HANG_UP, (500, b'{"keys": []}'), (200, b"<html>"), (200, b"{}"), (200, huge)]:
+        issuer.fault = fault
+        issuer.requests.clear()
+        wait_until(lambda: len(issuer.requests) >= 2)
+        assert code(stack, issuer.token()) == "OK", fault[1][:20]
+
+
+def test_an_issuer_that_hangs_holds_up_only_the_tokens_that_need_it(stack, issuer):
+    assert code(stack, issuer.token()) == "OK"
+    issuer.answering.clear()
+    issuer.requests.clear()
+    issuer.add("second")
+    list_skills = User(stack, issuer.token("second")).registry.ListSkills
+    request = protos.registry.ListSkillsRequest()
+    waiting = [list_skills.func.future(request, **list_skills.keywords) for _ in range(50)]
+    wait_until(lambda: issuer.requests)
+
+    assert code(stack, issuer.token()) == "OK"
+    assert not any(call.done() for call in waiting)
+    issuer.answering.set()
+    assert {call.code().name for call in waiting} == {"OK"}
+
+
+@pytest.mark.parametrize("fault", [None, HANG_UP], ids=["up", "down"])
+def test_a_flood_of_unknown_keys_does_not_reach_the_issuer(stack, issuer, fault):
+    issuer.fault, key, began = fault, new_key(), time.monotonic()
+    codes = {code(stack, issuer.token(f"kid-{number}", key=key)) for number in range(300)}
+    assert codes == {"UNAVAILABLE" if fault else "UNAUTHENTICATED"}
+    # The fetch at start-up, and then one a second, each with its discovery.
+    assert len(issuer.requests) <= 2 * (2 + time.monotonic() - began)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"issuer": "", "jwks_url": "http://127.0.0.1:{port}/keys"}, "issuer"),
+        ({"issuer": "a name"}, "https"),
+        ({"issuer": "http://0.0.0.0:{port}/realms/acme"}, "https"),
+        ({"jwks_url": "http://0.0.0.0:{port}/keys"}, "https"),
+        ({"jwks_url": "http://127.0.0.1:{port}@0.0.0.0:{port}/keys"}, "https"),
+        ({"jwks_url": "ftp://127.0.0.1:{port}/keys"}, "https"),
+        ({"jwks_url": "http://127.0.0.1:{port}/keys", "key_files": ["issuer.pub"]}, "key_files"),
+        ({"tls_ca_file": "missing.crt"}, "missing.crt"),
+        ({"tls_ca_file": "issuer.pub"}, "issuer.pub"),
+        ({"tenant": "a\nb"}, "tenant"),
+        ({"tenant": "acme", "tenant_claim": "org"}, "tenant_claim"),
+    ],
+)
+def test_a_bad_issuer_is_refused_at_start(stack, issuer, settings, cause):
+    stack.environment["no_proxy"] = "*"
+    entry = json.dumps({"issuer": issuer.url} | settings).replace("{port}", str(issuer.server_port))
+    log = stack.refusal("registry", {"auth": {"issuers": [json.loads(entry)]}})
+    assert (cause in log, "unknown key" in log) == (True, False), log
