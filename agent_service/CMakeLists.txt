@@ -5,10 +5,10 @@ deft_library(deft_agent
     files/merge.cc files/skill_packing.cc files/volume_mount.cc
     http/event_stream.cc http/http_client.cc http/http_transfer.cc
     loop/conversation.cc loop/feed.cc loop/history.cc loop/loop.cc loop/model.cc loop/model_calls.cc
-    loop/requests.cc loop/run.cc loop/runner.cc loop/tokens.cc loop/tool.cc loop/transcript.cc
-    loop/watch.cc
+    loop/requests.cc loop/run.cc loop/run_table.cc loop/runner.cc loop/tokens.cc loop/tool.cc
+    loop/transcript.cc loop/watch.cc
     mcp/http_transport.cc mcp/mcp_tool.cc mcp/server.cc mcp/session.cc mcp/stdio_transport.cc
-    middleware/approvals.cc middleware/budget.cc
+    middleware/approvals.cc middleware/budget.cc middleware/telemetry.cc
     middleware/context/compaction.cc middleware/context/offload.cc middleware/context/summarizer.cc
     middleware/memory/consolidation.cc middleware/memory/consolidator.cc
     middleware/memory/memory_middleware.cc
@@ -22,14 +22,17 @@ deft_library(deft_agent
     middleware/skills/source.cc
     middleware/tools/toolbox.cc middleware/tools/tools_middleware.cc
     models/anthropic_reply.cc models/anthropic_request.cc models/chat_reply.cc
-    models/chat_request.cc models/fallback.cc models/http_model.cc models/replay.cc
-    models/reply_decoder.cc models/responses_reply.cc models/responses_request.cc models/retry.cc
-    store/rocks_files.cc store/rocks_store.cc store/rocks_threads.cc
+    models/chat_request.cc models/fallback.cc models/http_model.cc models/model_span.cc
+    models/replay.cc models/reply_decoder.cc models/responses_reply.cc models/responses_request.cc
+    models/retry.cc
+    store/blobs.cc store/database_store.cc store/locked_thread.cc store/migrations.cc
+    store/replicas.cc store/volumes.cc
     subagents/response_schema.cc subagents/task_tool.cc
     tools/command_hints.cc tools/execute.cc tools/file_tool.cc tools/images.cc tools/parameters.cc
     tools/read_file.cc tools/run_skill_script.cc tools/search_threads.cc tools/search_tools.cc
     tools/shell.cc tools/submit_skill.cc tools/todos.cc tools/write_tools.cc
     trace/run_log.cc
+    upkeep/deletion.cc upkeep/lease_keeper.cc
   LINK deft_common CURL::libcurl)
 
 deft_executable(deft-agent

@@ -7,9 +7,14 @@
 
 #include "agent_service/assembly/agents.h"
 #include "agent_service/rpc/agent_service.h"
-#include "agent_service/store/rocks_store.h"
+#include "agent_service/store/database_store.h"
+#include "agent_service/upkeep/deletion.h"
+#include "agent_service/upkeep/lease_keeper.h"
+#include "common/base/process.h"
 #include "common/base/proto.h"
-#include "common/rpc/service_main.h"
+#include "common/rpc/serve.h"
+#include "common/storage/postgres.h"
+#include "common/storage/rocks.h"
 
 namespace deft::agent {
 namespace {
@@ -29,14 +34,34 @@ Status CheckModels(const PeerChecks& peer_checks, Workers& tasks) {
   return all;
 }
 
+// Empty if the store is RocksDB.
+StatusOr<std::string> PostgresUrlOf(const v1::AgentServiceConfig& config) {
+  const v1::PostgresConfig& postgres = config.postgres();
+  if (!config.data_dir().empty() + !postgres.url().empty() + !postgres.url_env().empty() != 1) {
+    return InvalidArgument(
+        "the configuration must set agent_service.data_dir, agent_service.postgres.url or "
+        "agent_service.postgres.url_env, and only one of them");
+  }
+  if (postgres.url_env().empty()) return postgres.url();
+  const std::string url(Trim(Environment(postgres.url_env())));
+  if (!url.empty()) return url;
+  return InvalidArgument("agent_service.postgres.url_env names {}, which is not set",
+                         postgres.url_env());
+}
+
 Status RunService(const Launch& launch) {
   const v1::AgentServiceConfig& config = launch.config.agent_service();
-  RETURN_IF_ERROR(RequireSetting(config.data_dir(), "agent_service.data_dir"));
+  ASSIGN_OR_RETURN(const std::string postgres_url, PostgresUrlOf(config));
+  const absl::Duration lease_timeout = DurationOr(config.lease_timeout(), absl::Seconds(10));
+  if (lease_timeout < absl::Seconds(1) || lease_timeout > absl::Hours(1))
+    return InvalidArgument("agent_service.lease_timeout must be from 1s to 1h");
   ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kAgentPort));
-  ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kAgentName));
+  ASSIGN_OR_RETURN(const auto admission,
+                   Admission::Create(launch.config, config.server(), kAgentName));
 
   Workers disk(kDiskThreads);
   Workers bulk(kDiskThreads);
+  Workers key_fetcher(1);
   Workers tasks(std::clamp(std::thread::hardware_concurrency(), 2U, 16U));
   HttpClient http(tasks.NewStrand());
   ASSIGN_OR_RETURN(const Peers peers,
@@ -44,16 +69,23 @@ Status RunService(const Launch& launch) {
   ASSIGN_OR_RETURN(Agents agents, AssembleAgents(launch.config, launch.config_folder, peers));
   const PeerChecks peer_checks(launch.config, peers, http);
   if (launch.check_only) return CheckModels(peer_checks, tasks);
-  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenRocksStore(config.data_dir()));
+
+  ASSIGN_OR_RETURN(auto database, postgres_url.empty() ? OpenRocks(config.data_dir())
+                                                       : OpenPostgres(postgres_url));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
+                   OpenStore(std::move(database), ProcessName(), Tenants(launch.config)));
   Feed feed;
   const RunServices services{*store, disk, bulk, feed};
-  Runner runner(services, tasks, std::move(agents));
+  RunTable table(config.max_runs() > 0 ? config.max_runs() : 10'000);
+  Runner runner(services, table, tasks, std::move(agents));
   Consolidator consolidator(services, runner, launch.config);
   AgentService service(launch.config, services, runner, consolidator, peer_checks,
-                       Dispatcher(tasks, *tokens));
+                       Dispatcher(tasks, key_fetcher, *admission));
+  std::optional<LeaseKeeper> keeper(std::in_place, services, table, runner, lease_timeout);
   const auto drain = [&](absl::Time deadline) {
     consolidator.StopTimers();
     runner.Drain(deadline);
+    keeper.reset();
   };
   const absl::Cleanup join_before_anything_is_destroyed = [&] {
     drain(absl::Now());
@@ -61,9 +93,13 @@ Status RunService(const Launch& launch) {
     tasks.Join();
   };
 
-  RETURN_IF_ERROR(tasks.BlockOn(runner.Recover()));
+  RETURN_IF_ERROR(keeper->Start());
   consolidator.StartTimers(tasks);
-  return Serve(launch, listener, service, v1::AgentService::service_full_name(), drain);
+  Chore cleanup("clean up the store", DurationOr(config.cleanup_interval(), absl::Hours(1)),
+                [&](std::stop_token stop) { return CleanUp(services, stop); });
+  cleanup.Wake();
+  return Serve(launch, listener, service, v1::AgentService::service_full_name(),
+               {.is_ready = [&] { return store->CheckReachable(); }, .drain = drain});
 }
 
 }  // namespace

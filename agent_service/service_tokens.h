@@ -19,9 +19,11 @@ class ServiceTokens {
  public:
   explicit ServiceTokens(SigningKey key) : key_(std::move(key)) {}
 
-  // For a call to `service` on behalf of `run`.
-  CallOptions For(const Run& run, std::string_view service) const {
-    return For(run.caller(), service, run.stop());
+  // For a call to `service` on behalf of `run`, or of one of its tool calls.
+  CallOptions For(const Run& run, std::string_view service, const std::string& call_id = "") const {
+    CallOptions options = For(run.caller(), service, run.stop());
+    options.traceparent = run.traceparent(call_id);
+    return options;
   }
 
   CallOptions For(const Caller& caller, std::string_view service, std::stop_token stop) const {
@@ -33,7 +35,7 @@ class ServiceTokens {
       minted = {MintToken(caller, kAgentName, service, now + kLifetime, key_), now + kLifetime / 2};
       minted_.Put(id, *minted);
     }
-    return {std::move(minted->token), std::move(stop)};
+    return {std::move(minted->token), std::move(stop), caller.traceparent};
   }
 
  private:

@@ -1,9 +1,9 @@
 deft_executable(deft
   SOURCES
     agent_command_line.cc client.cc main.cc terminal.cc
-    commands/agent_client.cc commands/decisions.cc commands/dev.cc commands/exec.cc commands/files.cc
-    commands/memory.cc commands/run.cc commands/run_follower.cc commands/run_printer.cc
-    commands/skill_check.cc commands/skill_new.cc commands/threads.cc
+    commands/agent_admin.cc commands/agent_client.cc commands/decisions.cc commands/dev.cc
+    commands/exec.cc commands/files.cc commands/memory.cc commands/run.cc commands/run_follower.cc
+    commands/run_printer.cc commands/skill_check.cc commands/skill_new.cc commands/threads.cc
     dev/dev_config.cc dev/identity.cc dev/supervisor.cc
     doctor/configuration.cc doctor/doctor.cc doctor/host.cc doctor/services.cc
     intake/archive.cc intake/git.cc intake/intake.cc

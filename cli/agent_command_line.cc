@@ -114,6 +114,19 @@ void AddMemory(CLI::App& app, Command& chosen) {
   }
 }
 
+void AddAdmin(CLI::App& admin, Command& chosen) {
+  const CommandGroup<AgentAdminOptions> group(admin, chosen);
+  AgentAdminOptions& options = group.options();
+  group.AddWithJson("delete-user", "Delete a user's threads, memory and other files", DeleteUser)
+      .add_option("USER", options.user, "One of your tenant")
+      ->required();
+  CLI::App& move =
+      group.AddWithJson("move-store", "Copy a stopped agent's store to PostgreSQL", MoveStore);
+  move.add_option("FOLDER", options.from, "Its data_dir, which is left as it is")->required();
+  move.add_option("URL", options.to, "An empty database. PGPASSWORD may hold the password")
+      ->required();
+}
+
 }  // namespace
 
 void AddAgentCommands(CLI::App& app, Command& chosen) {
@@ -121,6 +134,7 @@ void AddAgentCommands(CLI::App& app, Command& chosen) {
   AddThreads(app, chosen);
   AddFiles(app, chosen);
   AddMemory(app, chosen);
+  AddAdmin(*app.get_subcommand("admin"), chosen);
 }
 
 }  // namespace deft::cli

@@ -32,9 +32,12 @@ StatusOr<v1::ClientConfig> LoadClientConfig() {
 }
 
 Status Explain(const grpc::Status& status, const v1::Endpoint& endpoint) {
-  if (status.error_message().starts_with("failed to connect")) {
-    return Unavailable("cannot reach {}; is `deft dev` or that service running? ({})",
-                       endpoint.address(), status.error_message());
+  if (status.error_message().starts_with("failed to connect") ||
+      status.error_message().starts_with("connections to all backends failing")) {
+    return Unavailable(
+        "cannot reach {}; is `deft dev` or that service running{}? ({})", endpoint.address(),
+        endpoint.tls_ca_file().empty() ? "" : ", and do its TLS files go with client.yaml's",
+        status.error_message());
   }
   return FromGrpc(status);
 }

@@ -55,7 +55,7 @@ inline void AddRepeated(CLI::App& command, const std::string& name,
   command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
-// run, chat, threads, files and memory.
+// run, chat, threads, files, memory, and part of admin, which must have been added.
 void AddAgentCommands(CLI::App& app, Command& chosen);
 
 // trace and receipt.

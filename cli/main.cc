@@ -25,8 +25,8 @@ void AddDev(CLI::App& app, Command& chosen) {
   token.add_option("--tenant", caller.tenant, "The tenant")->required();
   token.add_option("--user", caller.user, "The user")->required();
   AddRepeated(token, "--role", caller.roles, "ROLE",
-              "publisher, approver, namespace-admin, platform-admin, executor, memory-admin, or "
-              "one of your own");
+              "publisher, approver, namespace-admin, platform-admin, executor, memory-admin, "
+              "tenant-admin, or one of your own");
 }
 
 void AddSkill(CLI::App& app, Command& chosen) {

@@ -10,7 +10,9 @@
 #include "common/base/limits.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/config/config_file.h"
 #include "common/files/path.h"
+#include "common/telemetry/metrics.h"
 #include "sandbox_service/command/check.h"
 #include "sandbox_service/command/output.h"
 #include "sandbox_service/command/script.h"
@@ -39,7 +41,8 @@ Status Authorize(const Caller& caller) {
 
 Status CheckHidden(const v1::SandboxConfig& config, const fs::path& cache,
                    const std::vector<Runtime>& runtimes) {
-  std::vector<fs::path> private_paths = {cache, config.signing_key_file()};
+  std::vector<fs::path> private_paths = {cache, config.signing_key_file(),
+                                         config.server().tls_key_file()};
   for (const v1::SkillGrant& grant : config.grants()) {
     for (const auto& [name, source] : grant.secrets())
       private_paths.emplace_back(source.value_file());
@@ -89,6 +92,13 @@ v1::Receipt BeginReceipt(const Caller& caller, const v1::Command& command) {
   return receipt;
 }
 
+void Measure(const v1::Receipt& receipt) {
+  static const Durations kDurations("deft_sandbox_command_duration_seconds",
+                                    "How long commands ran.");
+  kDurations.Add({{"termination", ConfigName(receipt.outcome().termination())}},
+                 FromProto(receipt.end_time()) - FromProto(receipt.start_time()));
+}
+
 void ListSkills(const SkillMount& mount, const Purpose& purpose, v1::Receipt& receipt) {
   receipt.set_skill_count(mount.skills().size());
   if (mount.skills().size() <= kMaxSkillsInReceipt) {
@@ -121,8 +131,10 @@ CommandExecutor::CommandExecutor(Settings settings, ServiceRoot root, Jailer jai
       runtimes_(std::move(runtimes), jailer_),
       planner_(runtimes_, settings_.limits, settings_.grants),
       queue_(settings_.config.queue()),
-      cache_(root_.path(), settings_.config.cache_bytes() > 0 ? settings_.config.cache_bytes()
-                                                              : kDefaultCacheBytes),
+      cache_(
+          root_.path(),
+          settings_.config.cache_bytes() > 0 ? settings_.config.cache_bytes() : kDefaultCacheBytes,
+          DurationOr(settings_.config.cache_max_idle(), absl::Hours(1))),
       skill_mounts_(settings_.trust, settings_.config.allow_unsigned()) {}
 
 StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(Settings settings) {
@@ -140,8 +152,7 @@ StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(Settings sett
 
   std::unique_ptr<CommandExecutor> executor(new CommandExecutor(
       std::move(settings), std::move(root), std::move(jailer), std::move(runtimes)));
-  if (const Status probed = executor->runtimes_.Probe(executor->settings_.limits.most());
-      !probed.ok()) {
+  if (const Status probed = executor->Probe(); !probed.ok()) {
     return FailedPrecondition(
         "{}. The sandbox needs bubblewrap 0.8 or later, and a host that lets an ordinary user "
         "create user namespaces; `deft doctor` checks both",
@@ -157,7 +168,7 @@ StatusOr<v1::DescribeSandboxResponse> CommandExecutor::Describe(const Caller& ca
   response.set_enforcement(jailer_.enforcement());
   *response.mutable_default_limits() = settings_.limits.defaults();
   *response.mutable_max_limits() = settings_.limits.most();
-  RETURN_IF_ERROR(runtimes_.Probe(response.max_limits()));
+  RETURN_IF_ERROR(Probe());
   for (const Runtime& runtime : runtimes_.all()) {
     ASSIGN_OR_RETURN(const v1::RuntimeInventory* inventory, runtimes_.InventoryOf(runtime));
     *response.add_runtimes() = *inventory;
@@ -184,6 +195,9 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
   v1::ExecuteResponse response;
   *response.mutable_started() = plan.Announce();
   peer.Write(response);
+  if (command.confirm_network() && !plan.domains.empty() &&
+      !(peer.Read(request) && request.confirmed()))
+    return Cancelled("the caller did not confirm the command, so it did not run");
 
   v1::Receipt receipt = BeginReceipt(caller, command);
   if (prepared->skills != nullptr) ListSkills(*prepared->skills, prepared->purpose, receipt);
@@ -197,6 +211,7 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
   *receipt.mutable_start_time() = ToProto(absl::Now());
   RETURN_IF_ERROR(Run(command, *prepared, secrets, peer, *receipt.mutable_outcome()));
   *receipt.mutable_end_time() = ToProto(absl::Now());
+  Measure(receipt);
   RETURN_IF_ERROR(prepared->mounts.ReturnChanges(blobs, secrets, *receipt.mutable_outcome()));
 
   *response.mutable_result()->mutable_outcome() = receipt.outcome();

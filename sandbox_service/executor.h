@@ -39,6 +39,9 @@ class CommandExecutor {
 
   StatusOr<v1::DescribeSandboxResponse> Describe(const Caller& caller);
 
+  // Runs a command in each runtime.
+  Status Probe() const { return runtimes_.Probe(settings_.limits.most()); }
+
  private:
   struct Prepared;
 

@@ -6,11 +6,17 @@
 #include <absl/time/clock.h>
 
 #include "common/base/proto.h"
+#include "common/telemetry/metrics.h"
 
 namespace deft::sandbox {
 namespace {
 
 constexpr std::chrono::milliseconds kCancelCheckInterval(50);
+
+void Count(const std::string& state, int change) {
+  static const Gauge kCommands("deft_sandbox_commands", "Commands that are running or waiting.");
+  kCommands.Add(change, {{"state", state}});
+}
 
 }  // namespace
 
@@ -20,7 +26,9 @@ FairQueue::FairQueue(const v1::QueueConfig& config)
                                   ? config.max_running_per_tenant()
                                   : max_running_ - max_running_ / 4),
       max_waiting_(config.has_max_waiting() ? config.max_waiting() : 256),
-      max_wait_(DurationOr(config.max_wait(), absl::Minutes(2))) {}
+      max_wait_(DurationOr(config.max_wait(), absl::Minutes(2))) {
+  for (const char* state : {"running", "waiting"}) Count(state, 0);
+}
 
 StatusOr<FairQueue::Place> FairQueue::Enter(const std::string& tenant,
                                             const std::function<bool()>& has_cancelled) {
@@ -31,8 +39,10 @@ StatusOr<FairQueue::Place> FairQueue::Enter(const std::string& tenant,
   ++waiting_;
   Admit();
   Trim(tenants_[tenant]);
+  Count("waiting", 1);
   while (waiter.state == Waiter::State::kWaiting && !has_cancelled() && absl::Now() < deadline)
     waiter.changed.wait_for(lock, kCancelCheckInterval);
+  Count("waiting", -1);
   if (waiter.state == Waiter::State::kAdmitted)
     return Place(nullptr, [this, tenant](void*) { Leave(tenant); });
 
@@ -55,6 +65,7 @@ void FairQueue::Leave(const std::string& tenant) {
   const std::lock_guard lock(mutex_);
   --tenants_[tenant].running;
   --running_;
+  Count("running", -1);
   Admit();
   ForgetIfIdle(tenant);
 }
@@ -75,6 +86,7 @@ void FairQueue::Admit() {
   next->last_turn = ++turns_;
   ++next->running;
   ++running_;
+  Count("running", 1);
   --waiting_;
 }
 

@@ -3,7 +3,7 @@
 
 #include "common/attest/trust.h"
 #include "common/base/proto.h"
-#include "common/rpc/service_main.h"
+#include "common/rpc/serve.h"
 #include "skill_registry/admin/rotation.h"
 #include "skill_registry/rpc/registry_service.h"
 
@@ -15,7 +15,8 @@ Status Run(const Launch& launch) {
   RETURN_IF_ERROR(RequireSetting(config.data_dir(), "registry.data_dir"));
   RETURN_IF_ERROR(RequireSetting(config.signing_key_file(), "registry.signing_key_file"));
   ASSIGN_OR_RETURN(const Listener listener, Listener::Create(config.server(), kRegistryPort));
-  ASSIGN_OR_RETURN(const auto tokens, TokenVerifier::Create(launch.config.auth(), kRegistryName));
+  ASSIGN_OR_RETURN(const auto admission,
+                   Admission::Create(launch.config, config.server(), kRegistryName));
   ASSIGN_OR_RETURN(const SigningKey key, SigningKey::Load(config.signing_key_file()));
   ASSIGN_OR_RETURN(KeySet own_keys, LoadTrustedKeys(launch.config.trust(),
                                                     launch.config.trust().registry_key_files()));
@@ -37,9 +38,9 @@ Status Run(const Launch& launch) {
   const Submissions submissions(namespaces, gate, key);
   const Releases releases(namespaces);
   Maintenance maintenance(*store, key, std::move(own_keys));
-  RegistryService service({namespaces, catalog, submissions, releases, maintenance}, *tokens);
+  RegistryService service({namespaces, catalog, submissions, releases, maintenance}, *admission);
   return Serve(launch, listener, service, v1::RegistryService::service_full_name(),
-               [&](absl::Time /*deadline*/) { store->StopWaits(); });
+               {.drain = [&](absl::Time /*deadline*/) { store->StopWaits(); }});
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "agent_service/middleware/memory/consolidation.h"
 #include "agent_service/middleware/memory/memory_middleware.h"
 #include "agent_service/middleware/skills/skills_middleware.h"
+#include "agent_service/middleware/telemetry.h"
 #include "agent_service/middleware/tools/tools_middleware.h"
 #include "agent_service/subagents/task_tool.h"
 #include "common/base/text.h"
@@ -47,6 +48,7 @@ Agent Assemble(const Parts& parts) {
   const size_t window = parts.model->context_tokens();
   // Outermost first.
   std::vector<MiddlewareFactory> middleware = {
+      MakeTelemetryMiddleware(),
       MakeBudgetMiddleware(parts.run_budget, parts.own_steps),
       parts.consolidation,  // It gives the run its message, which the next may offload.
       MakeOffloadMiddleware({.result_tokens = parts.result_tokens > 0

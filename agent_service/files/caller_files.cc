@@ -76,7 +76,7 @@ StatusOr<v1::FileEntry> CallerFiles::Put(const v1::PutFileHeader& header,
     return InvalidArgument("the upload has {} bytes, and its header says {}", content.size(),
                            header.size());
   }
-  if (!thread_.id.empty()) RETURN_IF_ERROR(store_.CreateThread(thread_));
+  if (!thread_.id.empty()) RETURN_IF_ERROR(store_.TouchThread(thread_));
   // Each conflict means that another writer got through, so this ends.
   while (true) {
     ASSIGN_OR_RETURN(const Location target, LocateForWriting(header.path()));
@@ -100,13 +100,10 @@ StatusOr<v1::FileEntry> CallerFiles::Put(const v1::PutFileHeader& header,
   }
 }
 
-StatusOr<std::pair<v1::FileEntry, std::string>> CallerFiles::Get(std::string_view path,
-                                                                 uint64_t version) const {
+StatusOr<v1::FileEntry> CallerFiles::Find(std::string_view path, uint64_t version) const {
   RETURN_IF_ERROR(CheckReadable(path));
   if (!thread_.id.empty()) RETURN_IF_ERROR(store_.GetThread(thread_).status());
-  ASSIGN_OR_RETURN(v1::FileEntry file, version > 0 ? VersionOf(path, version) : files_.Stat(path));
-  ASSIGN_OR_RETURN(std::string content, files_.Read(file));
-  return std::pair(std::move(file), std::move(content));
+  return version > 0 ? VersionOf(path, version) : files_.Stat(path);
 }
 
 StatusOr<v1::ListFilesResponse> CallerFiles::List(const v1::ListFilesRequest& request) const {

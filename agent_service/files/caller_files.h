@@ -23,12 +23,15 @@ class CallerFiles {
   CallerFiles(Caller caller, const std::string& thread_id, const std::string& agent,
               const Layout& layout, Store& store, Workers& bulk);
 
+  // As FileTree::Rehearse.
+  void Rehearse() { files_.Rehearse(); }
+
   // Refuses what it can before any of the content has been read.
   Status CheckPut(const v1::PutFileHeader& header) const;
 
   StatusOr<v1::FileEntry> Put(const v1::PutFileHeader& header, std::string_view content) const;
-  StatusOr<std::pair<v1::FileEntry, std::string>> Get(std::string_view path,
-                                                      uint64_t version) const;
+  StatusOr<v1::FileEntry> Find(std::string_view path, uint64_t version) const;
+  StatusOr<std::string> Read(const v1::FileEntry& found) const { return files_.Read(found); }
   StatusOr<v1::ListFilesResponse> List(const v1::ListFilesRequest& request) const;
   Status Delete(std::string_view path, bool purge) const;
   StatusOr<v1::ListFileVersionsResponse> ListVersions(

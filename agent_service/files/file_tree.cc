@@ -210,12 +210,21 @@ StatusOr<std::string> FileTree::Read(const v1::FileEntry& file) const {
 
 StatusOr<std::string> FileTree::Content(std::string_view digest) const {
   ASSIGN_OR_RETURN(const Digest parsed, Digest::Parse(digest));
-  return store_->GetBlob(tenant_, parsed);
+  return store_->GetBlob(thread_.tenant, parsed);
 }
 
 StatusOr<Digest> FileTree::Keep(std::string_view content) const {
+  return KeepFor(Holder::Of(thread_), content);
+}
+
+StatusOr<Digest> FileTree::KeepForTenant(std::string_view content) const {
+  return KeepFor(Holder::OfTenant(thread_.tenant), content);
+}
+
+StatusOr<Digest> FileTree::KeepFor(const Holder& holder, std::string_view content) const {
   Digest digest = Digest::Of(content);
-  RETURN_IF_ERROR(store_->PutBlob(tenant_, digest, content));
+  const bool is_trial = is_rehearsal_ || (approvals_ != nullptr && approvals_->is_trial);
+  if (!is_trial) RETURN_IF_ERROR(store_->PutBlob(holder, digest, content));
   return digest;
 }
 
@@ -243,7 +252,10 @@ StatusOr<std::vector<FileWrite>> FileTree::PlanWrite(const Location& target,
                                                      std::optional<bool> executable) const {
   RETURN_IF_ERROR(CheckWritable(target));
   RETURN_IF_ERROR(CheckFileSize(target.path, content.size()));
-  ASSIGN_OR_RETURN(const Digest digest, Keep(content));
+  ASSIGN_OR_RETURN(const Digest digest,
+                   KeepFor(Holder::Of(*target.mount->volume(),
+                                      std::string(RelativeTo(*target.mount, target.path))),
+                           content));
 
   const bool was_executable = target.entry && target.entry->executable();
   std::vector<FileWrite> writes = {WriteOver(

@@ -47,8 +47,8 @@ struct Approvals {
 // with PERMISSION_DENIED if the policy denies it, or wants an approval that has not been given.
 class FileTree {
  public:
-  FileTree(std::string tenant, Store& store, AccessPolicy policy = {})
-      : tenant_(std::move(tenant)), store_(&store), policy_(std::move(policy)) {}
+  FileTree(ThreadKey thread, Store& store, AccessPolicy policy = {})
+      : thread_(std::move(thread)), store_(&store), policy_(std::move(policy)) {}
 
   // It takes the place of any mount at its path.
   void Add(std::shared_ptr<const Mount> mount);
@@ -60,6 +60,9 @@ class FileTree {
 
   // The same files, bound by no permission: for what Deft itself reads and writes.
   FileTree Unbound() const;
+
+  // From now on it stores no content, so its plans only show whether they can be made.
+  void Rehearse() { is_rehearsal_ = true; }
 
   // NOT_FOUND: the path is in no mount.
   // FAILED_PRECONDITION: it leads through a file, or through too many links.
@@ -84,7 +87,10 @@ class FileTree {
 
   // Contents by digest, which must come from a stored entry or from Keep.
   StatusOr<std::string> Content(std::string_view digest) const;
+
+  // Stores `content` for as long as the thread lasts, or for good: see Holder.
   StatusOr<Digest> Keep(std::string_view content) const;
+  StatusOr<Digest> KeepForTenant(std::string_view content) const;
 
   // Stores `content`, and plans the file's missing folders and then the file. The writes apply only
   // if it is still as it was located. By default it keeps its execute bit.
@@ -95,16 +101,18 @@ class FileTree {
   StatusOr<std::vector<FileWrite>> PlanDelete(std::string_view path) const;
 
  private:
+  StatusOr<Digest> KeepFor(const Holder& holder, std::string_view content) const;
   StatusOr<Location> Walk(std::string_view path, bool follow_last_link) const;
   StatusOr<Location> Look(std::string path) const;
 
   StatusOr<std::vector<v1::FileEntry>> ListAll(const v1::FileEntry& folder, bool recursive) const;
   Status Enforce(v1::PermissionMode mode, v1::Operation operation, std::string_view path) const;
 
-  std::string tenant_;
+  ThreadKey thread_;
   Store* store_;
   AccessPolicy policy_;
   Approvals* approvals_ = nullptr;
+  bool is_rehearsal_ = false;
   std::vector<std::shared_ptr<const Mount>> mounts_;
 };
 

@@ -163,7 +163,7 @@ StatusOr<std::string> Layout::Resolve(std::string_view written) const {
 
 FileTree Layout::Open(const ThreadKey& thread, const std::string& agent, Store& store,
                       Workers& bulk) const {
-  FileTree files(thread.tenant, store, policy_);
+  FileTree files(thread, store, policy_);
   for (const v1::MountConfig& mount : mounts_) {
     const v1::Scope scope = mount.scope();
     if (scope == v1::SCOPE_THREAD && thread.id.empty()) continue;

@@ -148,15 +148,6 @@ HttpClient::HttpClient(const Executor& strand) : engine_(std::make_unique<Engine
 
 HttpClient::~HttpClient() = default;
 
-Status HttpClient::CheckUrl(const std::string& url) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  if ((url.starts_with("http://") || url.starts_with("https://")) &&
-      curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK) {
-    return OkStatus();
-  }
-  return InvalidArgument("{} is not an http:// or https:// URL", Quote(url));
-}
-
 Task<StatusOr<HttpResponse>> HttpClient::Post(const HttpRequest& request, const BodyReader& reader,
                                               std::stop_token stop) {
   Engine& engine = *engine_;

@@ -52,9 +52,6 @@ class HttpClient {
   explicit HttpClient(const Executor& strand);
   ~HttpClient();
 
-  // INVALID_ARGUMENT: `url` is not an http or https URL.
-  static Status CheckUrl(const std::string& url);
-
   // Any HTTP status is a response. Redirects are not followed.
   //
   // UNAVAILABLE: the connection failed. DEADLINE_EXCEEDED: a timeout passed.

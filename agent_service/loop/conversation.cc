@@ -44,11 +44,15 @@ void Conversation::Add(const EventPtr& event) {
       unanswered_.assign(event->assistant_message().tool_calls().begin(),
                          event->assistant_message().tool_calls().end());
       reviews_.clear();
+      outside_calls_.clear();
       if (*known_at_reply_ != known_files_)
         known_at_reply_ = std::make_shared<const KnownFiles>(known_files_);
       break;
     case v1::Event::kToolResult:
       AddResult(event);
+      break;
+    case v1::Event::kOutsideCallStarted:
+      outside_calls_[event->outside_call_started().call_id()] = event->outside_call_started();
       break;
     case v1::Event::kRunResumed:
       AddDecisions(event->run_resumed());
@@ -244,6 +248,16 @@ Conversation Conversation::Fork() const {
 const v1::Event& Conversation::Latest(v1::Event::KindCase kind) const {
   const auto found = latest_.find(kind);
   return found == latest_.end() ? v1::Event::default_instance() : *found->second;
+}
+
+const v1::OutsideCallStarted* Conversation::OutsideCallOf(const std::string& call_id) const {
+  const auto found = outside_calls_.find(call_id);
+  return found == outside_calls_.end() ? nullptr : &found->second;
+}
+
+bool Conversation::has_answered() const {
+  return steps_ > 0 && !messages_.empty() && messages_.back()->has_assistant_message() &&
+         unanswered_.empty();
 }
 
 const Review& Conversation::ReviewOf(const std::string& call_id) const {

@@ -60,6 +60,12 @@ class Conversation {
   const std::vector<v1::ToolCall>& UnansweredCalls() const { return unanswered_; }
   const Review& ReviewOf(const std::string& call_id) const;
 
+  // Where one of those calls has begun to act outside Deft. Null if it has not.
+  const v1::OutsideCallStarted* OutsideCallOf(const std::string& call_id) const;
+
+  // Whether it ends with a reply of the latest run that asks for nothing.
+  bool has_answered() const;
+
   const std::map<std::string, ActiveSkill>& active_skills() const { return active_skills_; }
 
   // The signed skills of which the messages hold any file, each version once.
@@ -88,6 +94,7 @@ class Conversation {
   std::map<v1::Event::KindCase, EventPtr> latest_;
   std::vector<v1::ToolCall> unanswered_;
   std::map<std::string, Review> reviews_;
+  std::map<std::string, v1::OutsideCallStarted> outside_calls_;
   std::map<std::string, ActiveSkill> active_skills_;
   std::map<EventPtr, v1::LoadedSkill> instructions_;  // The user messages that are skills' text.
   KnownFiles known_files_;

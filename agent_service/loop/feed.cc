@@ -12,6 +12,10 @@ constexpr size_t kMaxQueuedUpdates = 4096;
 void Subscription::Push(const Update& update) {
   {
     const MutexLock lock(mutex_);
+    if (std::holds_alternative<FellBehind>(update) && !queue_.empty() &&
+        std::holds_alternative<FellBehind>(queue_.back())) {
+      return;
+    }
     if (queue_.size() == kMaxQueuedUpdates) queue_ = {FellBehind()};
     queue_.push_back(update);
   }
@@ -51,6 +55,13 @@ void Feed::Publish(const ThreadKey& thread, const Update& update) {
 void Feed::PublishToAll(const Update& update) {
   const MutexLock lock(mutex_);
   for (const auto& [thread, subscription] : subscriptions_) subscription->Push(update);
+}
+
+std::set<ThreadKey> Feed::WatchedThreads() {
+  std::set<ThreadKey> threads;
+  const MutexLock lock(mutex_);
+  for (const auto& [thread, subscription] : subscriptions_) threads.insert(threads.end(), thread);
+  return threads;
 }
 
 }  // namespace deft::agent

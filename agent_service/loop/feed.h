@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -20,7 +21,7 @@ struct Delta {
   std::string text;
 };
 
-// The watcher has missed updates, and should read the log.
+// The watcher may have missed updates, and should look in the store.
 struct FellBehind {};
 
 // The run will not end in the log, or not soon. An empty ID stands for every run.
@@ -54,6 +55,8 @@ class Feed {
 
   void Publish(const ThreadKey& thread, const Update& update);
   void PublishToAll(const Update& update);
+
+  std::set<ThreadKey> WatchedThreads();
 
  private:
   Mutex mutex_;

@@ -19,6 +19,9 @@ void History::Add(const EventPtr& event) {
     running_since_ = FromProto(event->time());
   } else if (event->has_run_paused()) {
     spending_.time += FromProto(event->time()) - running_since_;
+  } else if (event->has_run_taken_over()) {
+    spending_.time += last_time_ - running_since_;
+    running_since_ = FromProto(event->time());
   } else if (event->has_assistant_message()) {
     const v1::AssistantMessage& reply = event->assistant_message();
     ++spending_.steps;
@@ -31,6 +34,8 @@ void History::Add(const EventPtr& event) {
   } else if (event->has_tool_result() && !event->tool_result().call_id().empty()) {
     conversations_.erase(event->tool_result().call_id());
   }
+
+  last_time_ = FromProto(event->time());
 
   if (event->has_run_paused() || event->has_run_resumed()) {
     for (auto& [id, conversation] : conversations_) conversation.Add(event);

@@ -16,7 +16,7 @@ struct Spending {
   uint32_t steps = 0;
   v1::Usage usage;
   uint64_t tokens = 0;  // With estimates for what the provider did not report.
-  absl::Duration time;  // Up to its last pause.
+  absl::Duration time;  // Up to where it last paused, or was cut off.
 };
 
 // What a thread's events add up to: a conversation for the main agent, and one for each subagent
@@ -47,6 +47,7 @@ class History {
   absl::flat_hash_set<std::string> call_ids_;
   Spending spending_;
   absl::Time running_since_;
+  absl::Time last_time_;
   uint64_t last_sequence_ = 0;
 };
 

@@ -68,14 +68,14 @@ class Loop {
 
  private:
   Task<Status> TakeSteps() {
-    while (!run_.stop().stop_requested()) {
+    while (!run_.conversation().has_answered()) {
+      if (run_.stop().stop_requested()) co_return Cancelled("the run was cancelled");
       if (run_.is_waiting()) co_return OkStatus();
       ModelRequest request{.system_prompt = agent_.instructions, .tools = agent_.tools};
       for (const auto& middleware : chain_) middleware->Compose(run_, request);
       if (run_.conversation().UnansweredCalls().empty()) {
         CO_RETURN_IF_ERROR(co_await AskModel(request));
-        if (Latest(v1::Event::kAssistantMessage).assistant_message().tool_calls().empty())
-          co_return OkStatus();
+        if (run_.conversation().has_answered()) break;
       } else {
         // The run is resuming. Its calls may use only what the request that led to them showed.
         const auto& shown = Latest(v1::Event::kPromptChanged).prompt_changed().tools();
@@ -85,7 +85,7 @@ class Loop {
       }
       CO_RETURN_IF_ERROR(co_await AnswerAll(request.tools));
     }
-    co_return Cancelled("the run was cancelled");
+    co_return OkStatus();
   }
 
   const v1::Event& Latest(v1::Event::KindCase kind) const {
@@ -128,9 +128,16 @@ class Loop {
   // Records one result for `call`, with its file changes, unless it has to wait or is stopped.
   // Fails only if it can record none.
   Task<Status> Answer(const v1::ToolCall& call, const Tools& shown) {
+    if (const v1::OutsideCallStarted* begun = run_.conversation().OutsideCallOf(call.id())) {
+      co_return co_await run_.Record(ErrorEvent(
+          call, fmt::format("the outcome is unknown, so check before you repeat this call: the run "
+                            "was cut off while it acted at {}. It changed no file",
+                            fmt::join(begun->destinations(), ", "))));
+    }
     for (int attempt = 0;; ++attempt) {
       const StatusOr<ToolOutput> output = co_await CallTool(0, call, shown);
       if (!output.ok()) {
+        if (IsStoreOutage(output.status())) run_.control().Abandon(output.status());
         // ClosingEvents answers a call that was stopped.
         if (run_.stop().stop_requested()) co_return OkStatus();
         co_return co_await run_.Record(ErrorEvent(call, MessageOf(output.status())));

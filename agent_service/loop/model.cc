@@ -21,7 +21,10 @@ ModelObserver ObserverFor(Run& run, bool streams) {
     *event.mutable_model_retried() = std::move(retried);
     return run.Record(std::move(event));
   };
-  return {show, record};
+  return {.on_text = show,
+          .on_retry = record,
+          .thread_id = run.thread().id,
+          .traceparent = run.traceparent()};
 }
 
 }  // namespace deft::agent

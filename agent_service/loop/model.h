@@ -50,6 +50,9 @@ struct ModelObserver {
   // Optional. Called before each model is tried, with all of its configuration that shapes a body.
   std::function<void(const std::string& model, const std::string& settings, std::string_view body)>
       on_request;
+  // Optional, for the request's span.
+  std::string thread_id;
+  std::string traceparent;
 };
 
 // Records the retries of a request that is made for `run`. With `streams`, shows its text too.

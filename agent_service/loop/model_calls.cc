@@ -32,7 +32,8 @@ Task<StatusOr<v1::AssistantMessage>> ModelCalls::Complete(ModelRequest& request)
   StatusOr<v1::AssistantMessage> reply = co_await model_.Complete(request, observer, run_.stop());
   const Digest settings = Digest::Of(last_settings);
   sent.set_settings_digest(settings.text());
-  CO_RETURN_IF_ERROR(co_await Keep(settings, last_settings));
+  CO_RETURN_IF_ERROR(
+      co_await Keep(Holder::OfTenant(run_.caller().tenant), settings, last_settings));
   if (reply.ok()) {
     *reply->mutable_request() = std::move(sent);
   } else {
@@ -64,8 +65,9 @@ Task<Status> ModelCalls::RecordPromptIfChanged(const ModelRequest& request) {
       run_.conversation().Latest(v1::Event::kPromptChanged).prompt_changed().SerializeAsString()) {
     co_return OkStatus();
   }
-  CO_RETURN_IF_ERROR(co_await Keep(prompt_digest, request.system_prompt));
-  CO_RETURN_IF_ERROR(co_await Keep(tools_digest, tools));
+  CO_RETURN_IF_ERROR(
+      co_await Keep(Holder::Of(run_.thread()), prompt_digest, request.system_prompt));
+  CO_RETURN_IF_ERROR(co_await Keep(Holder::Of(run_.thread()), tools_digest, tools));
   co_return co_await run_.Record(std::move(event));
 }
 
@@ -85,10 +87,9 @@ Task<Status> ModelCalls::AttachImages(ModelRequest& request) {
   co_return OkStatus();
 }
 
-Task<Status> ModelCalls::Keep(const Digest& digest, const std::string& blob) {
+Task<Status> ModelCalls::Keep(Holder holder, const Digest& digest, const std::string& blob) {
   if (!kept_.insert(digest).second) co_return OkStatus();
-  co_return co_await run_.disk().Run(
-      [&] { return run_.store().PutBlob(run_.caller().tenant, digest, blob); });
+  co_return co_await run_.disk().Run([&] { return run_.store().PutBlob(holder, digest, blob); });
 }
 
 }  // namespace deft::agent

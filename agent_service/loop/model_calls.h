@@ -21,7 +21,7 @@ class ModelCalls {
  private:
   Task<Status> RecordPromptIfChanged(const ModelRequest& request);
   Task<Status> AttachImages(ModelRequest& request);
-  Task<Status> Keep(const Digest& digest, const std::string& blob);
+  Task<Status> Keep(Holder holder, const Digest& digest, const std::string& blob);
 
   const Model& model_;
   Run& run_;

@@ -106,6 +106,7 @@ StatusOr<RunOrder> OrderFor(const Caller& caller, const v1::RunRequest& request)
     order.set_request_digest(Digest::Of(request.SerializeAsString()).text());
   }
   order.mutable_roles()->Add(caller.roles.begin(), caller.roles.end());
+  order.set_traceparent(caller.traceparent);
   *order.mutable_files() = request.files();
   v1::RunStarted& started = *order.add_opening()->mutable_run_started();
   started.set_agent(AgentNameOf(request.agent()));

@@ -14,16 +14,15 @@ void Stamp(v1::Event& event, const std::string& run_id) {
   *event.mutable_time() = ToProto(absl::Now());
 }
 
-Run::Run(const RunServices& services, Caller caller, std::string id, Lease lease,
-         std::stop_source stop)
-    : Run(std::make_shared<Shared>(Shared{services, std::move(caller), std::move(id),
-                                          std::move(lease), std::move(stop)}),
-          "") {}
+Run::Run(const RunServices& services, Caller caller, Lease lease, RunTable::Entry control)
+    : Run(std::make_shared<Shared>(Shared{services, caller, std::move(lease), std::move(control)}),
+          "", caller.traceparent) {}
 
-Run::Run(std::shared_ptr<Shared> shared, std::string parent_call_id)
+Run::Run(std::shared_ptr<Shared> shared, std::string parent_call_id, std::string traceparent)
     : shared_(std::move(shared)),
       parent_call_id_(std::move(parent_call_id)),
-      files_(caller().tenant, store()) {}
+      files_(thread(), store()),
+      traceparents_({{"", std::move(traceparent)}}) {}
 
 void Run::OpenFiles(const Layout& layout) {
   // A consolidation works on the memory of the agent whose conversations it reads.
@@ -50,8 +49,11 @@ Task<Status> Run::Record(std::vector<v1::Event> events, std::vector<FileWrite> w
     Stamp(event, id());
     if (!parent_call_id_.empty()) event.set_parent_call_id(parent_call_id_);
   }
-  CO_RETURN_IF_ERROR(
-      co_await disk().Run([&] { return store().Append(shared_->lease, events, writes); }));
+  CO_RETURN_IF_ERROR(control().abandonment());
+  const Status appended =
+      co_await disk().Run([&] { return store().Append(shared_->lease, events, writes); });
+  if (IsStoreOutage(appended) || absl::IsFailedPrecondition(appended)) control().Abandon(appended);
+  CO_RETURN_IF_ERROR(appended);
   for (v1::Event& event : events) {
     const EventPtr committed = std::make_shared<const v1::Event>(std::move(event));
     history().Add(committed);
@@ -72,6 +74,25 @@ Task<Status> Run::Warn(v1::Diagnostic warning) {
   return Record(std::move(event));
 }
 
+Task<Status> Run::BeginOutsideCall(const v1::ToolCall& call,
+                                   const std::vector<std::string>& destinations) {
+  v1::Event event;
+  event.mutable_outside_call_started()->set_call_id(call.id());
+  event.mutable_outside_call_started()->mutable_destinations()->Add(destinations.begin(),
+                                                                    destinations.end());
+  return Record(std::move(event));
+}
+
+const std::string& Run::traceparent(const std::string& call_id) const {
+  return traceparents_.at(traceparents_.contains(call_id) ? call_id : "");
+}
+
+std::string Run::Trace(const std::string& call_id, std::string traceparent) {
+  std::swap(traceparent, traceparents_[call_id]);
+  if (!call_id.empty() && traceparents_[call_id].empty()) traceparents_.erase(call_id);
+  return traceparent;
+}
+
 void Run::StreamText(std::string_view text) const {
   if (!parent_call_id_.empty()) return;
   shared_->services.feed.Publish(thread(), Delta{history().last_sequence(), std::string(text)});
@@ -89,7 +110,7 @@ bool Run::is_waiting() const {
 
 void Run::Abort(Status cause) {
   if (!stop().stop_requested()) shared_->abort_cause = std::move(cause);
-  shared_->stop.request_stop();
+  control().Stop();
 }
 
 }  // namespace deft::agent

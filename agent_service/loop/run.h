@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -10,6 +11,7 @@
 #include "agent_service/files/layout.h"
 #include "agent_service/loop/feed.h"
 #include "agent_service/loop/history.h"
+#include "agent_service/loop/run_table.h"
 #include "agent_service/store/store.h"
 #include "common/async/workers.h"
 #include "common/auth/caller.h"
@@ -31,14 +33,15 @@ void Stamp(v1::Event& event, const std::string& run_id);
 // its own, with its own conversation and files; the rest it shares. Used only on the run's strand.
 class Run {
  public:
-  Run(const RunServices& services, Caller caller, std::string id, Lease lease,
-      std::stop_source stop);
+  Run(const RunServices& services, Caller caller, Lease lease, RunTable::Entry control);
 
   // For the subagent of a `task` call.
-  Run ChildFor(const std::string& call_id) const { return {shared_, call_id}; }
+  Run ChildFor(const std::string& call_id) const {
+    return {shared_, call_id, traceparent(call_id)};
+  }
   const std::string& parent_call_id() const { return parent_call_id_; }
 
-  const std::string& id() const { return shared_->id; }
+  const std::string& id() const { return shared_->lease.run_id; }
   const Caller& caller() const { return shared_->caller; }
   const ThreadKey& thread() const { return shared_->lease.thread; }
 
@@ -56,10 +59,20 @@ class Run {
   Task<Status> LoadHistory();
 
   // Commits `events` and `writes` together. Only then does the history have them, or any watcher
-  // hear of them. Fails as Store::Append does.
+  // hear of them. Fails as Store::Append does. If the lease is lost, or it is unknown whether the
+  // commit was made, the run is abandoned, since only the log can say where it stands.
   Task<Status> Record(std::vector<v1::Event> events, std::vector<FileWrite> writes = {});
   Task<Status> Record(v1::Event event);
   Task<Status> Warn(v1::Diagnostic warning);
+
+  // Await it before `call` does anything that Deft could not undo, and do that only if it succeeds.
+  Task<Status> BeginOutsideCall(const v1::ToolCall& call,
+                                const std::vector<std::string>& destinations);
+
+  // The span of a call in progress, or else that of this agent.
+  const std::string& traceparent(const std::string& call_id = "") const;
+  // Sets it, or with "" forgets it. Returns what it was.
+  std::string Trace(const std::string& call_id, std::string traceparent);
 
   // Shows watchers part of the main agent's reply. Any thread may call it while the run waits for
   // the model.
@@ -75,7 +88,8 @@ class Run {
   // The run's steps, with those whose replies have yet to come. The budget keeps it.
   uint32_t& steps_begun() { return shared_->steps_begun; }
 
-  std::stop_token stop() const { return shared_->stop.get_token(); }
+  RunControl& control() const { return *shared_->control; }
+  std::stop_token stop() const { return control().stop(); }
 
   // Stops the whole run, which then ends with `cause` and not as cancelled.
   void Abort(Status cause);
@@ -85,20 +99,20 @@ class Run {
   struct Shared {
     RunServices services;
     Caller caller;
-    std::string id;
     Lease lease;
-    std::stop_source stop;
+    RunTable::Entry control;
     Status abort_cause;
     History history;
     std::vector<v1::PendingCall> pending_calls;
     uint32_t steps_begun = 0;
   };
 
-  Run(std::shared_ptr<Shared> shared, std::string parent_call_id);
+  Run(std::shared_ptr<Shared> shared, std::string parent_call_id, std::string traceparent);
 
   std::shared_ptr<Shared> shared_;
   std::string parent_call_id_;
   FileTree files_;
+  std::map<std::string, std::string> traceparents_;  // By call ID.
 };
 
 }  // namespace deft::agent

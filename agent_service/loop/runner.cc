@@ -6,19 +6,25 @@
 #include "agent_service/loop/requests.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/telemetry/metrics.h"
+#include "common/telemetry/span.h"
 
 namespace deft::agent {
 namespace {
 
 Caller CallerOf(const ThreadKey& thread, const RunOrder& order) {
-  return {thread.tenant, thread.user, {order.roles().begin(), order.roles().end()}};
+  return {.tenant = thread.tenant,
+          .user = thread.user,
+          .roles = {order.roles().begin(), order.roles().end()},
+          .traceparent = order.traceparent()};
 }
 
 StatusOr<std::vector<FileWrite>> PlanFiles(const RunServices& services, const ThreadKey& thread,
-                                           const Agent& agent, const RunOrder& order) {
-  const CallerFiles files(CallerOf(thread, order), thread.id,
-                          order.opening(0).run_started().agent(), agent.layout, services.store,
-                          services.bulk);
+                                           const Agent& agent, const RunOrder& order,
+                                           bool rehearse) {
+  CallerFiles files(CallerOf(thread, order), thread.id, order.opening(0).run_started().agent(),
+                    agent.layout, services.store, services.bulk);
+  if (rehearse) files.Rehearse();
   return Annotate(files.Plan(order.files()), "the request's files");
 }
 
@@ -27,7 +33,7 @@ Task<Status> ApplyFiles(const RunServices& services, Run& run, const Agent& agen
   Status applied;
   do {
     CO_ASSIGN_OR_RETURN(std::vector<FileWrite> writes, co_await run.bulk().Run([&] {
-      return PlanFiles(services, run.thread(), agent, order);
+      return PlanFiles(services, run.thread(), agent, order, false);
     }));
     std::vector<v1::Event> events(1);
     const std::vector<v1::FileChange> changes = ChangesOf(writes);
@@ -44,24 +50,46 @@ Task<Status> Pause(Run& run) {
   return run.Record(std::move(event));
 }
 
+Task<Status> Finish(Run& run, const Status& outcome) {
+  // If the history did not load whole, the calls that it shows as unanswered may not be.
+  if (!outcome.ok()) CO_RETURN_IF_ERROR(co_await run.LoadHistory());
+  co_return co_await run.Record(ClosingEvents(run.history(), outcome));
+}
+
+const Counter& Takeovers() {
+  static const Counter kCounter("deft_run_takeovers_total",
+                                "Runs that were cut off, and go on here.");
+  return kCounter;
+}
+
+Status StillToEnd(const Status& cause) {
+  return {cause.code(), MessageOf(cause) + ". The run will go on; watch its thread to follow it"};
+}
+
+// A cause may quote a prompt or a file, so it stays in the thread's own log.
+void Report(const Run& run, const std::string& outcome, const Status& cause) {
+  static const Counter kRuns("deft_runs_total", "Runs that this process has ended or let go.");
+  kRuns.Add({{"agent", run.history().started().agent()}, {"outcome", outcome}});
+  const ThreadKey& thread = run.thread();
+  const std::string code = absl::StatusCodeToString(cause.code());
+  WriteLog(cause.ok() ? LogLevel::kInfo : LogLevel::kWarning,
+           fmt::format("{} in {}/{}/{} {}{} after {}", run.id(), thread.tenant, thread.user,
+                       thread.id, outcome, cause.ok() ? "" : " with " + code,
+                       Plural(run.history().spending().steps, "step")),
+           {{"tenant", thread.tenant},
+            {"user", thread.user},
+            {"thread", thread.id},
+            {"run", run.id()},
+            {"outcome", outcome},
+            {"code", code},
+            {"trace_id", TraceIdOf(run.traceparent())}});
+}
+
 }  // namespace
 
-Task<Status> Runner::Recover() {
-  CO_ASSIGN_OR_RETURN(const std::vector<BegunRun> left, co_await services_.disk.Run([this] {
-    return services_.store.TakeOverRuns();
-  }));
-  const Status outcome = Aborted("the agent service stopped during this run");
-  for (const BegunRun& found : left) {
-    if (found.lease) {
-      Run run(services_, {found.thread.tenant, found.thread.user}, found.run_id, *found.lease, {});
-      CO_RETURN_IF_ERROR(co_await run.LoadHistory());
-      CO_RETURN_IF_ERROR(co_await run.Record(ClosingEvents(run.history(), outcome)));
-      Log(LogLevel::kWarning, "{} was cut off by a crash, and is now marked as failed",
-          found.run_id);
-    }
-    CO_RETURN_IF_ERROR(co_await services_.disk.Run([&] { return StartQueued(found.thread); }));
-  }
-  co_return OkStatus();
+Runner::Runner(const RunServices& services, RunTable& table, Workers& tasks, Agents agents)
+    : services_(services), table_(table), tasks_(tasks), agents_(std::move(agents)) {
+  Takeovers().Add({}, 0);
 }
 
 StatusOr<const Agent*> Runner::Find(const std::string& name) const {
@@ -81,13 +109,13 @@ Task<StatusOr<Watch>> Runner::Start(const Caller& caller, const v1::RunRequest& 
       ThreadOf(caller, request.thread_id().empty() ? RandomId("thread-") : request.thread_id()));
   if (!order.files().empty()) {
     CO_RETURN_IF_ERROR(co_await services_.bulk.Run(
-        [&] { return PlanFiles(services_, thread, *agent, order).status(); }));
+        [&] { return PlanFiles(services_, thread, *agent, order, true).status(); }));
   }
   co_return co_await Submit(std::move(thread), std::move(order), request.if_busy());
 }
 
 Task<StatusOr<Watch>> Runner::Submit(ThreadKey thread, RunOrder order, v1::IfBusy if_busy) {
-  CO_ASSIGN_OR_RETURN(Entry entry, Enter(order.opening(0).run_id()));
+  CO_ASSIGN_OR_RETURN(RunTable::Entry entry, table_.Enter(thread, order.opening(0).run_id()));
   CO_ASSIGN_OR_RETURN(const BegunRun begun, co_await services_.disk.Run([&] {
     return services_.store.BeginRun(thread, order, if_busy);
   }));
@@ -101,16 +129,14 @@ Task<StatusOr<Watch>> Runner::Submit(ThreadKey thread, RunOrder order, v1::IfBus
   if (begun.lease) {
     for (const v1::Event& event : order.opening())
       services_.feed.Publish(thread, std::make_shared<const v1::Event>(event));
-    const Caller caller = CallerOf(thread, order);
-    Launch(caller, begun.run_id, *begun.lease, std::move(entry), std::move(order));
+    Launch({*begun.lease, std::move(order)}, std::move(entry));
     co_return watch;
   }
+  entry.reset();
   watch.subscription->Push(FellBehind());
   if (!begun.is_queued) co_return watch;
-  CO_RETURN_IF_ERROR(co_await services_.disk.Run([&] {
-    return begun.ahead.empty() ? StartQueued(begun.thread)
-                               : Cancel(begun.thread, begun.ahead).status();
-  }));
+  table_.Stop(begun.thread, begun.interrupted);
+  CO_RETURN_IF_ERROR(co_await services_.disk.Run([&] { return AdoptNext(begun.thread); }));
   co_return watch;
 }
 
@@ -127,166 +153,104 @@ Task<StatusOr<Watch>> Runner::Resume(const Caller& caller, const v1::ResumeRunRe
     RETURN_IF_ERROR(Find(now.agent()).status());
     ASSIGN_OR_RETURN(const v1::Event paused,
                      services_.store.GetEvent(thread, now.paused_sequence()));
-    std::vector<v1::Event> events(1);
-    Stamp(events[0], now.active_run_id());
-    *events[0].mutable_run_resumed()->mutable_decisions() = request.decisions();
-    RETURN_IF_ERROR(CheckDecisions(caller, paused.run_paused(), events[0].run_resumed()));
+    v1::Event event;
+    Stamp(event, now.active_run_id());
+    *event.mutable_run_resumed()->mutable_decisions() = request.decisions();
+    RETURN_IF_ERROR(CheckDecisions(caller, paused.run_paused(), event.run_resumed()));
 
-    ASSIGN_OR_RETURN(Entry entry, Enter(now.active_run_id()));
+    ASSIGN_OR_RETURN(RunTable::Entry entry, table_.Enter(thread, now.active_run_id()));
     Watch watch{thread, services_.feed.Subscribe(thread), now.paused_sequence(),
-                now.active_run_id(), now.paused_sequence()};
-    ASSIGN_OR_RETURN(const Lease lease,
-                     services_.store.ResumeRun(thread, now.paused_sequence(), events));
-    services_.feed.Publish(thread, std::make_shared<const v1::Event>(std::move(events[0])));
-    Launch(caller, now.active_run_id(), lease, std::move(entry));
+                now.active_run_id(), now.paused_sequence() + 1};
+    TakenRun taken;
+    taken.order.mutable_roles()->Add(caller.roles.begin(), caller.roles.end());
+    taken.order.set_traceparent(caller.traceparent);
+    ASSIGN_OR_RETURN(taken.lease,
+                     services_.store.ResumeRun(thread, now.paused_sequence(), taken.order, event));
+    services_.feed.Publish(thread, std::make_shared<const v1::Event>(std::move(event)));
+    Launch(std::move(taken), std::move(entry));
     return watch;
   });
 }
 
-// Does nothing unless the thread is free. While the service drains, the queue is left to the next.
-Status Runner::StartQueued(const ThreadKey& thread) {
-  const StatusOr<v1::Thread> now = services_.store.GetThread(thread);
-  if (!now.ok()) return absl::IsNotFound(now.status()) ? OkStatus() : now.status();
-  if (!now->active_run_id().empty() || now->queued_run_ids().empty()) return OkStatus();
-  const std::string& run_id = now->queued_run_ids(0);
-  StatusOr<Entry> entry = Enter(run_id);
-  if (!entry.ok()) return OkStatus();
-  RunOrder order;
-  ASSIGN_OR_RETURN(const std::optional<Lease> lease,
-                   services_.store.BeginQueuedRun(thread, run_id, order));
-  if (!lease) return StartQueued(thread);
-  services_.feed.Publish(thread, FellBehind());
-  const Caller caller = CallerOf(thread, order);
-  Launch(caller, run_id, *lease, *std::move(entry), std::move(order));
-  return OkStatus();
-}
-
-void Runner::Launch(const Caller& caller, const std::string& run_id, const Lease& lease,
-                    Entry entry, RunOrder order) {
-  const auto run = std::make_shared<Run>(services_, caller, run_id, lease, *entry);
-  tasks_.Spawn([this, run, entry = std::move(entry), order = std::move(order)] {
-    return Drive(*run, order);
-  });
-}
-
-Task<> Runner::Drive(Run& run, const RunOrder& order) {
-  Status outcome = co_await Work(run, order);
-  const bool pauses = outcome.ok() && run.is_waiting();
-  if (pauses) outcome = co_await Pause(run);
-  if (!outcome.ok() && run.stop().stop_requested()) {
-    outcome = !run.abort_cause().ok() ? run.abort_cause()
-              : IsOutOfTime()         ? Unavailable("the agent service shut down during this run")
-                                      : Cancelled("the run was cancelled");
-  }
-  if (!pauses || !outcome.ok()) co_await Finish(run, outcome);
-  // The cause may quote a prompt or a file, so it stays in the thread's own log.
-  Log(outcome.ok() ? LogLevel::kInfo : LogLevel::kWarning, "{} in {}/{}/{} {} after {}", run.id(),
-      run.thread().tenant, run.thread().user, run.thread().id,
-      pauses && outcome.ok() ? "paused" : "ended with " + absl::StatusCodeToString(outcome.code()),
-      Plural(run.history().spending().steps, "step"));
-
-  const Status next = co_await services_.disk.Run([&] {
-    // A cancellation may have come just as the run paused.
-    const bool was_cancelled =
-        pauses && run.stop().stop_requested() && run.abort_cause().ok() && !IsOutOfTime();
-    return was_cancelled ? Cancel(run.thread(), run.id()).status() : StartQueued(run.thread());
-  });
-  if (!next.ok()) Log(LogLevel::kError, "cannot go on after {}: {}", run.id(), MessageOf(next));
-}
-
-Task<Status> Runner::Work(Run& run, const RunOrder& order) {
-  CO_RETURN_IF_ERROR(co_await run.LoadHistory());
-  if (run.stop().stop_requested()) co_return Cancelled("the run was cancelled");
-  CO_ASSIGN_OR_RETURN(const Agent* agent, Find(run.history().started().agent()));
-  if (!order.files().empty())
-    CO_RETURN_IF_ERROR(co_await ApplyFiles(services_, run, *agent, order));
-  co_return co_await RunLoop(*agent, run);
-}
-
-// The thread stays busy until its run's end is recorded, so this outlasts a failing disk.
-Task<> Runner::Finish(Run& run, const Status& outcome) {
-  while (true) {
-    // If the history did not load whole, the calls that it shows as unanswered may not be.
-    Status recorded = outcome.ok() ? OkStatus() : co_await run.LoadHistory();
-    if (recorded.ok()) recorded = co_await run.Record(ClosingEvents(run.history(), outcome));
-    if (recorded.ok()) co_return;
-    Log(LogLevel::kError, "cannot record the end of {}: {}", run.id(), MessageOf(recorded));
-    services_.feed.Publish(run.thread(),
-                           NoEnd{run.id(), Annotate(recorded, "the run's end cannot be recorded")});
-    if (absl::IsFailedPrecondition(recorded) || IsOutOfTime()) co_return;
-    co_await Sleep(absl::Seconds(1), {});
-  }
-}
-
 StatusOr<bool> Runner::Cancel(const ThreadKey& thread, const std::string& run_id) {
-  ASSIGN_OR_RETURN(v1::Thread now, services_.store.GetThread(thread));
-  const std::string target = run_id.empty() ? now.active_run_id() : run_id;
-  if (std::ranges::count(now.queued_run_ids(), target) > 0) {
-    ASSIGN_OR_RETURN(const bool dropped, services_.store.DropQueuedRun(thread, target));
-    if (dropped) {
-      services_.feed.Publish(thread,
-                             NoEnd{target, Cancelled("the run was cancelled while it was queued")});
-      return true;
-    }
-  } else if (target.empty() || target != now.active_run_id()) {
-    return false;
-  }
-
-  // The run may be pausing or resuming. If it is paused after it has been asked to stop, either
-  // this or its own Drive finds it so.
-  const bool was_running = RequestStop(target);
-  ASSIGN_OR_RETURN(now, services_.store.GetThread(thread));
-  if (now.active_run_id() != target) return was_running;
-  const Status closed = now.paused_sequence() > 0 ? ClosePaused(thread, now) : OkStatus();
-  if (!absl::IsFailedPrecondition(closed)) RETURN_IF_ERROR(closed);
-  RequestStop(target);
+  ASSIGN_OR_RETURN(const std::string cancelled, services_.store.CancelRun(thread, run_id));
+  if (cancelled.empty()) return false;
+  table_.Stop(thread, cancelled);
+  services_.feed.Publish(thread, FellBehind());
+  RETURN_IF_ERROR(AdoptNext(thread));
   return true;
 }
 
-Status Runner::ClosePaused(const ThreadKey& thread, const v1::Thread& now) {
-  ASSIGN_OR_RETURN(Entry entry, Enter(now.active_run_id()));
-  entry->request_stop();
-  std::vector<v1::Event> none;
-  ASSIGN_OR_RETURN(const Lease lease,
-                   services_.store.ResumeRun(thread, now.paused_sequence(), none));
-  Launch({thread.tenant, thread.user}, now.active_run_id(), lease, std::move(entry));
+// For work that no replica has: a queued run whose turn it is, or a paused one that was cancelled.
+Status Runner::AdoptNext(const ThreadKey& thread) {
+  ASSIGN_OR_RETURN(const std::optional<Work> work, services_.store.GetWork(thread));
+  return work && work->record.replica().empty() ? Adopt(*work) : OkStatus();
+}
+
+Status Runner::Adopt(const Work& work) {
+  StatusOr<RunTable::Entry> entry = table_.Enter(work.thread, work.record.run_id());
+  if (!entry.ok()) return OkStatus();
+  ASSIGN_OR_RETURN(std::optional<TakenRun> taken, services_.store.TakeWork(work));
+  if (!taken) return OkStatus();
+  if (taken->was_cut_off) {
+    Takeovers().Add();
+    WriteLog(LogLevel::kInfo,
+             fmt::format("took over {} from {}", work.record.run_id(), work.record.replica()),
+             {{"tenant", work.thread.tenant}, {"run", work.record.run_id()}});
+  }
+  services_.feed.Publish(work.thread, FellBehind());
+  Launch(*std::move(taken), *std::move(entry));
   return OkStatus();
 }
 
-void Runner::Drain(absl::Time deadline) {
-  const MutexLock lock(mutex_);
-  draining_ = true;
-  const auto is_idle = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return running_.empty(); };
-  if (!run_ended_.wait_until(mutex_, absl::ToChronoTime(deadline), is_idle)) {
-    out_of_time_ = true;
-    for (auto& [id, stop] : running_) stop.request_stop();
-    run_ended_.wait(mutex_, is_idle);
+void Runner::Launch(TakenRun taken, RunTable::Entry entry) {
+  const auto run = std::make_shared<Run>(services_, CallerOf(taken.lease.thread, taken.order),
+                                         taken.lease, std::move(entry));
+  tasks_.Spawn([this, run, taken = std::move(taken)]() mutable { return Drive(*run, taken); });
+}
+
+Task<> Runner::Drive(Run& run, TakenRun& taken) {
+  Status outcome = co_await Perform(run, taken);
+  if (outcome.ok() && run.is_waiting()) outcome = co_await Pause(run);
+  const bool has_paused = outcome.ok() && run.is_waiting();
+  if (IsStoreOutage(outcome)) run.control().Abandon(outcome);
+  if (!outcome.ok() && run.stop().stop_requested())
+    outcome = run.abort_cause().ok() ? Cancelled("the run was cancelled") : run.abort_cause();
+
+  Status left = has_paused ? OkStatus() : run.control().abandonment();
+  if (!has_paused && left.ok()) left = co_await Finish(run, outcome);
+  if (!left.ok()) {
+    Report(run, "abandoned", left);
+    // If it is only the lease that is lost, watchers follow the run to its next replica.
+    if (!absl::IsFailedPrecondition(left))
+      services_.feed.Publish(run.thread(), NoEnd{run.id(), StillToEnd(left)});
+    co_return;
   }
-  services_.feed.PublishToAll(
-      NoEnd{"", Unavailable("the agent service is shutting down; the run stays queued")});
+  Report(run,
+         has_paused                   ? "paused"
+         : outcome.ok()               ? "completed"
+         : absl::IsCancelled(outcome) ? "cancelled"
+                                      : "failed",
+         outcome);
+  // If this fails, the work is found later, as that of a lost replica is.
+  (co_await services_.disk.Run([&] { return AdoptNext(run.thread()); })).IgnoreError();
 }
 
-StatusOr<Runner::Entry> Runner::Enter(const std::string& run_id) {
-  const MutexLock lock(mutex_);
-  if (draining_) return Unavailable("the agent service is shutting down");
-  const auto place = running_.emplace(run_id, std::stop_source());
-  return Entry(&place->second, [this, place](std::stop_source*) {
-    const MutexLock leaving(mutex_);
-    running_.erase(place);
-    run_ended_.notify_all();
-  });
+Task<Status> Runner::Perform(Run& run, TakenRun& taken) {
+  CO_RETURN_IF_ERROR(co_await run.LoadHistory());
+  CO_RETURN_IF_ERROR(taken.verdict);
+  if (run.stop().stop_requested()) co_return Cancelled("the run was cancelled");
+  CO_ASSIGN_OR_RETURN(const Agent* agent, Find(run.history().started().agent()));
+  if (!taken.order.files().empty())
+    CO_RETURN_IF_ERROR(co_await ApplyFiles(services_, run, *agent, taken.order));
+  taken.order = {};
+  co_return co_await RunLoop(*agent, run);
 }
 
-bool Runner::RequestStop(const std::string& run_id) {
-  const MutexLock lock(mutex_);
-  const auto [first, end] = running_.equal_range(run_id);
-  for (auto run = first; run != end; ++run) run->second.request_stop();
-  return first != end;
-}
-
-bool Runner::IsOutOfTime() {
-  const MutexLock lock(mutex_);
-  return out_of_time_;
+void Runner::Drain(absl::Time deadline) {
+  const Status cause = Unavailable("the agent service is shutting down");
+  table_.Drain(deadline, cause);
+  services_.feed.PublishToAll(NoEnd{"", StillToEnd(cause)});
 }
 
 }  // namespace deft::agent

@@ -46,7 +46,10 @@ class Follower {
   }
 
   Task<Status> CatchUp() {
-    while (!AtEnd()) {
+    CO_ASSIGN_OR_RETURN(const v1::Thread now, co_await services_.disk.Run([this] {
+      return services_.store.GetThread(watch_.thread);
+    }));
+    while (!AtEnd() && watch_.cursor < now.last_sequence()) {
       CO_ASSIGN_OR_RETURN(const std::vector<v1::Event> events, co_await services_.disk.Run([this] {
         return services_.store.ReadEvents(watch_.thread, watch_.cursor);
       }));
@@ -55,7 +58,12 @@ class Follower {
         if (!AtEnd()) CO_RETURN_IF_ERROR(co_await Send(event));
       }
     }
-    co_return OkStatus();
+    if (AtEnd() || (!watch_.run_id.empty() && now.active_run_id() == watch_.run_id) ||
+        std::ranges::count(now.queued_run_ids(), watch_.run_id) > 0) {
+      co_return OkStatus();
+    }
+    co_return watch_.is_queued ? Cancelled("the run was cancelled while it was queued")
+                               : NotFound("the thread was deleted");
   }
 
   Task<Status> Send(const v1::Event& event) {

@@ -66,6 +66,7 @@ class McpTool final : public Tool {
 
   Task<StatusOr<ToolOutput>> Call(Run& run, const v1::ToolCall& call) const override {
     CO_ASSIGN_OR_RETURN(const json::value arguments, ParseArgumentObject(call.arguments()));
+    CO_RETURN_IF_ERROR(co_await run.BeginOutsideCall(call, {spec_.origin}));
     CO_ASSIGN_OR_RETURN(const json::value answer,
                         co_await server_.Call(run, *described_, arguments));
     co_return co_await run.bulk().Run([&] { return OutputOf(answer, run.files()); });

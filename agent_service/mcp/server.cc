@@ -7,6 +7,7 @@
 #include "agent_service/mcp/mcp_tool.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/base/web.h"
 
 namespace deft::agent {
 namespace {
@@ -49,7 +50,7 @@ StatusOr<std::unique_ptr<McpServer>> McpServer::Create(std::string name,
   }
   if (!config.env().empty() || !config.pass_env().empty())
     return InvalidArgument("env and pass_env are for a command");
-  RETURN_IF_ERROR(Annotate(HttpClient::CheckUrl(config.url()), "url"));
+  RETURN_IF_ERROR(Annotate(ServerOfUrl(config.url()).status(), "url"));
   ASSIGN_OR_RETURN(server->token_, CredentialFrom(config.bearer_token_env(), "bearer_token_env"));
   if (!server->token_.empty())
     server->headers_.push_back("Authorization: Bearer " + server->token_);

@@ -6,10 +6,12 @@
 #include <absl/time/clock.h>
 
 #include "agent_service/models/dialect.h"
+#include "agent_service/models/model_span.h"
 #include "agent_service/models/retry.h"
 #include "common/base/process.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/base/web.h"
 
 namespace deft::agent {
 namespace {
@@ -78,8 +80,10 @@ class HttpModel final : public Model {
 
     const RetryPolicy policy = RetryPolicy::Of(config);
     const std::function<Task<Attempt>()> attempt = [&] { return Try(post, observer, stop); };
-    co_return Annotate(co_await WithRetries(policy, attempt, observer, stop),
-                       "the model " + model_.name);
+    ModelSpan span(model_.name, config, observer.thread_id, observer.traceparent);
+    StatusOr<v1::AssistantMessage> reply = co_await WithRetries(policy, attempt, observer, stop);
+    span.End(reply);
+    co_return Annotate(std::move(reply), "the model " + model_.name);
   }
 
  private:
@@ -130,7 +134,7 @@ StatusOr<std::shared_ptr<const Model>> MakeHttpModel(const std::string& name,
                                                      const v1::ModelConfig& config,
                                                      HttpClient& http) {
   ASSIGN_OR_RETURN(const Dialect dialect, DialectOf(config));
-  RETURN_IF_ERROR(Annotate(HttpClient::CheckUrl(config.base_url()), "base_url"));
+  RETURN_IF_ERROR(Annotate(ServerOfUrl(config.base_url()).status(), "base_url"));
   if (config.model().empty()) return InvalidArgument("model is not set");
   ModelSettings model{name, config};
   ASSIGN_OR_RETURN(model.api_key, CredentialFrom(config.api_key_env(), "api_key_env"));

@@ -47,6 +47,8 @@ class AgentService final : public v1::AgentService::CallbackService {
                      v1::ListThreadsResponse* response) override;
   Unary* DeleteThread(Context* context, const v1::DeleteThreadRequest* request,
                       v1::DeleteThreadResponse* response) override;
+  Unary* DeleteUserData(Context* context, const v1::DeleteUserDataRequest* request,
+                        v1::DeleteUserDataResponse* response) override;
   Unary* ListThreadSkills(Context* context, const v1::ListThreadSkillsRequest* request,
                           v1::ListThreadSkillsResponse* response) override;
 

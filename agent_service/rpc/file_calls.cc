@@ -51,7 +51,10 @@ grpc::ServerReadReactor<v1::PutFileRequest>* AgentService::PutFile(Context* cont
         }));
         CO_RETURN_IF_ERROR(co_await services_.disk.Run([&] { return files.CheckPut(header); }));
 
+        CO_ASSIGN_OR_RETURN(const auto room,
+                            dispatcher_.admission().TakeRoom(caller, header.size()));
         std::string content;
+        content.reserve(header.size());
         while (content.size() <= header.size() && co_await call.Read(request)) {
           if (request.has_header()) co_return InvalidArgument("only data may follow the header");
           content += request.data();
@@ -69,13 +72,16 @@ AgentService::Stream<v1::GetFileResponse>* AgentService::GetFile(
         CO_ASSIGN_OR_RETURN(const CallerFiles files, co_await services_.disk.Run([&] {
           return FilesOf(caller, request->thread_id(), request->agent());
         }));
-        CO_ASSIGN_OR_RETURN(const auto file, co_await services_.bulk.Run([&] {
-          return files.Get(request->path(), request->version());
+        CO_ASSIGN_OR_RETURN(const v1::FileEntry file, co_await services_.disk.Run([&] {
+          return files.Find(request->path(), request->version());
         }));
+        CO_ASSIGN_OR_RETURN(const auto room, dispatcher_.admission().TakeRoom(caller, file.size()));
+        CO_ASSIGN_OR_RETURN(const std::string content,
+                            co_await services_.bulk.Run([&] { return files.Read(file); }));
         v1::GetFileResponse response;
-        *response.mutable_file() = file.first;
+        *response.mutable_file() = file;
         bool open = co_await call.Write(response);
-        for (const std::string_view data : Chunks(file.second)) {
+        for (const std::string_view data : Chunks(content)) {
           response.set_data(data.data(), data.size());
           open = open && co_await call.Write(response);
         }

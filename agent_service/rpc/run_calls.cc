@@ -32,6 +32,8 @@ AgentService::Stream<v1::RunResponse>* AgentService::Run(Context* context,
   using Call = WritingCall<v1::RunResponse>;
   return dispatcher_.Serve<Call>(
       context, [=, this](const Caller& caller, Call& call) -> Task<Status> {
+        CO_ASSIGN_OR_RETURN(const auto room,
+                            dispatcher_.admission().TakeRoom(caller, request->ByteSizeLong()));
         CO_ASSIGN_OR_RETURN(Watch watch, co_await runner_.Start(caller, *request));
         v1::RunResponse blank;
         blank.set_thread_id(watch.thread.id);

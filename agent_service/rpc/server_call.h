@@ -9,7 +9,8 @@
 
 #include "common/async/notifier.h"
 #include "common/async/workers.h"
-#include "common/rpc/authenticate.h"
+#include "common/rpc/admission.h"
+#include "common/rpc/status.h"
 
 namespace deft::agent {
 
@@ -55,28 +56,47 @@ class ReadingCall final : public ServerCall<grpc::ServerReadReactor<Request>> {
   void OnReadDone(bool ok) override { this->Complete(ok); }
 };
 
-// Authenticates each call, and then runs its handler as a Task.
+// Admits each call, and then runs its handler as a Task.
 class Dispatcher {
  public:
-  Dispatcher(Workers& tasks, const TokenVerifier& tokens) : tasks_(tasks), tokens_(tokens) {}
+  Dispatcher(Workers& tasks, Workers& key_fetcher, Admission& admission)
+      : tasks_(tasks), key_fetcher_(key_fetcher), admission_(admission) {}
+
+  Admission& admission() const { return admission_; }
 
   // `handler` is kept until its Task ends, as are the call's request and response.
   template <typename Call>
   Call* Serve(grpc::CallbackServerContext* context,
               std::function<Task<Status>(const Caller&, Call&)> handler) const {
     auto* call = new Call;
-    tasks_.Spawn([this, context, call, handler = std::move(handler)]() -> Task<> {
-      const StatusOr<Caller> caller = Authenticate(*context, tokens_);
+    StatusOr<Capacity::Share> place = admission_.TakePlace();
+    if (!place.ok()) {
+      call->Finish(ToGrpc(place.status()));
+      return call;
+    }
+    tasks_.Spawn([this, context, call, place = *std::move(place),
+                  handler = std::move(handler)]() mutable -> Task<> {
+      const StatusOr<Caller> caller = co_await Admit(*context);
       Status status = caller.status();
       if (status.ok()) status = co_await handler(*caller, *call);
-      call->Finish(Conclude(status));
+      place.reset();
+      call->Finish(ToGrpc(status));
     });
     return call;
   }
 
  private:
+  Task<StatusOr<Caller>> Admit(const grpc::CallbackServerContext& context) const {
+    StatusOr<Caller> caller = admission_.Admit(context, Blocking::kNever);
+    if (!absl::IsAborted(caller.status())) co_return caller;
+    CO_ASSIGN_OR_RETURN(const Capacity::Share wait, admission_.TakeWaitForKeys());
+    co_return co_await key_fetcher_.Run(
+        [&] { return admission_.Admit(context, Blocking::kAllowed); });
+  }
+
   Workers& tasks_;
-  const TokenVerifier& tokens_;
+  Workers& key_fetcher_;  // Anyone can make it wait, so it does nothing else.
+  Admission& admission_;
 };
 
 }  // namespace deft::agent

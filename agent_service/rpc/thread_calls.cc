@@ -5,6 +5,7 @@
 #include "agent_service/loop/requests.h"
 #include "agent_service/middleware/skills/library.h"
 #include "agent_service/rpc/agent_service.h"
+#include "agent_service/upkeep/deletion.h"
 #include "common/rpc/paging.h"
 
 namespace deft::agent {
@@ -46,6 +47,19 @@ AgentService::Unary* AgentService::DeleteThread(Context* context,
     services_.feed.Publish(thread, NoEnd{"", NotFound("the thread was deleted")});
     return OkStatus();
   });
+}
+
+AgentService::Unary* AgentService::DeleteUserData(Context* context,
+                                                  const v1::DeleteUserDataRequest* request,
+                                                  v1::DeleteUserDataResponse* response) {
+  return dispatcher_.Serve<UnaryCall>(
+      context, [=, this](const Caller& caller, UnaryCall&) -> Task<Status> {
+        CO_ASSIGN_OR_RETURN(
+            const uint64_t threads,
+            co_await agent::DeleteUserData(services_, runner_, caller, request->user()));
+        response->set_threads(threads);
+        co_return OkStatus();
+      });
 }
 
 AgentService::Unary* AgentService::ListThreadSkills(Context* context,

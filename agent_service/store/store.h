@@ -3,13 +3,16 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/attest/index.h"
 #include "common/base/status.h"
 #include "common/crypto/digest.h"
+#include "common/storage/database.h"
 #include "deft/storage/v1/records.pb.h"
 #include "deft/v1/agent.pb.h"
 
@@ -27,6 +30,7 @@ struct ThreadKey {
 // The right to append to a thread. It lapses when another writer takes the thread.
 struct Lease {
   ThreadKey thread;
+  std::string run_id;
   uint64_t fence = 0;
 };
 
@@ -42,6 +46,25 @@ struct VolumeKey {
   std::string thread;
   std::string mount;  // Its path, such as "/workspace".
   std::string agent;  // Only for the agent scope.
+};
+
+// What a blob is stored for. Equal blobs of a tenant are stored once, and go with their last
+// holder.
+struct Holder {
+  // For good, so it is for nothing that a user has written.
+  static Holder OfTenant(std::string tenant) { return {{std::move(tenant)}}; }
+
+  // Until the thread is deleted.
+  static Holder Of(const ThreadKey& thread) { return {{thread.tenant, thread.user, thread.id}}; }
+
+  // A file of a lasting volume, until its versions are purged. For any other, its thread.
+  static Holder Of(const VolumeKey& volume, std::string path) {
+    if (volume.is_lasting()) return {volume, std::move(path)};
+    return Of(ThreadKey{volume.tenant, volume.user, volume.thread});
+  }
+
+  VolumeKey volume;
+  std::string path;
 };
 
 // A compare-and-swap of one path. A regular file's blob must have been put first.
@@ -65,6 +88,25 @@ struct Author {
 };
 
 using RunOrder = storage::v1::RunOrder;
+using WorkRecord = storage::v1::WorkRecord;
+
+// A run that is cut off this often without a step between is not tried again. It may be the cause.
+inline constexpr uint32_t kMaxInterruptions = 10;
+
+// A run that is in progress, or ready to begin.
+struct Work {
+  ThreadKey thread;
+  WorkRecord record;
+};
+
+struct TakenRun {
+  Lease lease;
+  // Its roles and its traceparent, and any files that it has yet to apply.
+  RunOrder order;
+  // Unless it is OK, all that is left is to end the run with this.
+  Status verdict;
+  bool was_cut_off = false;
+};
 
 struct BegunRun {
   ThreadKey thread;
@@ -74,8 +116,8 @@ struct BegunRun {
   // Absent if the run is queued, or if its request ID had already begun it.
   std::optional<Lease> lease;
   bool is_queued = false;
-  // The run that this one is to interrupt.
-  std::string ahead;
+  // The run that it has cancelled, if any.
+  std::string interrupted;
 };
 
 struct RunPlace {
@@ -90,7 +132,8 @@ struct UnreadRange {
 };
 
 // Everything that the agent service must not lose. Thread-safe. Every call may block, so a Task
-// makes it through Workers::Run. A write is atomic, and durable once OK is returned.
+// makes it through Workers::Run. A write is atomic, and durable once OK is returned. Any call can
+// fail with a store outage.
 class Store {
  public:
   virtual ~Store() = default;
@@ -103,14 +146,17 @@ class Store {
   // Up to `limit` of one user's threads whose IDs sort after `after.id`.
   virtual StatusOr<std::vector<v1::Thread>> ListThreads(const ThreadKey& after, size_t limit) = 0;
 
-  // Does nothing if the thread exists.
-  virtual Status CreateThread(const ThreadKey& key) = 0;
+  // Creates the thread, or else sets its `update_time`.
+  virtual Status TouchThread(const ThreadKey& key) = 0;
 
-  // Removes the thread and everything that is its own, but for blobs.
+  // Removes the thread and everything that is its own.
   //
   // NOT_FOUND: there is no such thread.
   // FAILED_PRECONDITION: it has a run in progress.
   virtual Status DeleteThread(const ThreadKey& key) = 0;
+
+  // Removes the threads that have no work, and are past their tenant's retention. Returns how many.
+  virtual StatusOr<uint64_t> DeleteExpiredThreads(const std::stop_token& stop) = 0;
 
   // --- Runs ---
 
@@ -119,29 +165,30 @@ class Store {
   // before, returns that run and writes nothing.
   //
   // FAILED_PRECONDITION: the thread is busy, and `if_busy` says to reject.
-  // RESOURCE_EXHAUSTED: its queue is full.
+  // RESOURCE_EXHAUSTED: its queue is full, or the tenant is at its limit of runs or of storage.
   // INVALID_ARGUMENT: the request ID was given before, with another digest.
   virtual StatusOr<BegunRun> BeginRun(const ThreadKey& key, RunOrder& order,
                                       v1::IfBusy if_busy) = 0;
 
-  // Begins a queued run and fills in `order`, if the run is next and the thread is free.
-  virtual StatusOr<std::optional<Lease>> BeginQueuedRun(const ThreadKey& key,
-                                                        const std::string& run_id,
-                                                        RunOrder& order) = 0;
-
-  // Returns whether the run was queued. Its request ID is forgotten with it.
-  virtual StatusOr<bool> DropQueuedRun(const ThreadKey& key, const std::string& run_id) = 0;
-
-  // Takes a paused thread, and appends `events`, which may be none.
+  // Takes a paused thread, and appends `event`. `order` has the run's new roles and traceparent.
   //
   // FAILED_PRECONDITION: it is not paused at that sequence number.
+  // RESOURCE_EXHAUSTED: the tenant is at its limit of runs or of storage.
   virtual StatusOr<Lease> ResumeRun(const ThreadKey& key, uint64_t paused_sequence,
-                                    std::vector<v1::Event>& events) = 0;
+                                    const RunOrder& order, v1::Event& event) = 0;
+
+  // Drops a queued run with its request ID, or marks the active one as cancelled. A paused one then
+  // becomes work that any replica may take. An empty `run_id` stands for the active one. Returns
+  // the run's ID, or "" if the thread had no such run.
+  //
+  // NOT_FOUND: there is no such thread.
+  virtual StatusOr<std::string> CancelRun(const ThreadKey& key, const std::string& run_id) = 0;
 
   // Numbers and appends `events`, and applies `writes` as WriteFiles does: all of it, or nothing.
   // RunPaused ends the lease, and RunFinished the run too.
   //
   // FAILED_PRECONDITION: the lease has lapsed.
+  // CANCELLED: it would pause a run that has been cancelled.
   virtual Status Append(const Lease& lease, std::vector<v1::Event>& events,
                         const std::vector<FileWrite>& writes) = 0;
 
@@ -156,21 +203,43 @@ class Store {
   // The events after a sequence number, or as many as make about 1 MiB. Empty at the end.
   virtual StatusOr<std::vector<v1::Event>> ReadEvents(const ThreadKey& key, uint64_t after) = 0;
 
-  // Takes every thread that has a run in progress away from its writer. A thread that has only
-  // queued runs, and is not paused, is listed without a lease.
-  virtual StatusOr<std::vector<BegunRun>> TakeOverRuns() = 0;
-
   // Up to `limit` threads in which `agent` has finished runs that are unread, from those after
   // `after` in order of tenant, user and ID. A completed run that recorded ConversationsRead marks
   // its ranges as read, and a refused one counts against them.
   virtual StatusOr<std::vector<UnreadRange>> ListUnread(std::string_view agent,
                                                         const ThreadKey& after, size_t limit) = 0;
 
+  // --- Replicas ---
+
+  // Whether there can be others.
+  virtual bool is_shared() const = 0;
+  virtual Status CheckReachable() = 0;
+
+  // Has the others leave this replica's runs alone for `timeout`. Returns whether they had to until
+  // now. The fence alone keeps writes safe; this only says when to take over.
+  virtual StatusOr<bool> RenewLease(absl::Duration timeout) = 0;
+  virtual Status EndLease() = 0;
+
+  // Absent if the thread is idle or paused, or does not exist.
+  virtual StatusOr<std::optional<Work>> GetWork(const ThreadKey& key) = 0;
+
+  // All the work but that of other replicas which hold their lease.
+  virtual StatusOr<std::vector<Work>> ListWork() = 0;
+  virtual StatusOr<std::vector<Work>> ListCancelled() = 0;
+
+  // Begins the run, or takes it away from its writer and appends RunTakenOver. Does nothing if the
+  // thread's work is now another run, or another replica's; or if it would begin a run
+  // past its tenant's limit.
+  virtual StatusOr<std::optional<TakenRun>> TakeWork(const Work& work) = 0;
+
   // --- Files ---
 
   // A blob becomes durable with the next write, at the latest.
-  virtual Status PutBlob(std::string_view tenant, const Digest& digest,
-                         std::string_view content) = 0;
+  //
+  // NOT_FOUND: the holder is a thread that does not exist.
+  // RESOURCE_EXHAUSTED: the tenant would be over its limit of storage, and is not itself the
+  // holder.
+  virtual Status PutBlob(const Holder& holder, const Digest& digest, std::string_view content) = 0;
 
   // DATA_LOSS: the tenant has no such blob. Digests come from stored entries, never from callers.
   virtual StatusOr<std::string> GetBlob(std::string_view tenant, const Digest& digest) = 0;
@@ -187,6 +256,7 @@ class Store {
   //
   // ABORTED: a path is not at its expected version, or the result would leave an entry without its
   //   folder. Two writers may both create the same folder, or both delete the same path.
+  // NOT_FOUND: they are for a thread that does not exist. They may be for at most one.
   // RESOURCE_EXHAUSTED: a volume would be over the limits for a mount.
   virtual StatusOr<uint64_t> WriteFiles(const std::vector<FileWrite>& writes,
                                         const Author& author) = 0;
@@ -199,6 +269,12 @@ class Store {
 
   // Forgets the states of `path`, and of whatever is below it. Returns whether there were any.
   virtual StatusOr<bool> PurgeFileVersions(const VolumeKey& volume, std::string_view path) = 0;
+
+  // Removes the user's lasting volumes, with their versions.
+  virtual Status DeleteUserFiles(const std::string& tenant, const std::string& user) = 0;
+
+  // As Database::Scrub, if anything has been deleted since the last time.
+  virtual Status Scrub() = 0;
 
   // --- Trust ---
 

@@ -10,6 +10,7 @@
 #include "common/command/remarks.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
+#include "common/rpc/retry.h"
 
 namespace deft::agent {
 namespace {
@@ -23,7 +24,8 @@ constexpr int kMaxIndexRaces = 5;
 // The agent's side of one command.
 class Host final : public CommandHost {
  public:
-  Host(Run& run, const Shipment& shipment) : run_(run), shipment_(shipment) {}
+  Host(Run& run, const v1::ToolCall& call, const Shipment& shipment)
+      : run_(run), call_(call), shipment_(shipment) {}
 
   Task<StatusOr<std::string>> LoadBlob(const Digest& digest) override {
     const auto document = shipment_.documents.find(digest.text());
@@ -35,7 +37,11 @@ class Host final : public CommandHost {
   Task<Status> StoreBlob(const Digest& digest, std::string content) override {
     stored_.insert(digest.text());
     co_return co_await run_.bulk().Run(
-        [&] { return run_.store().PutBlob(run_.caller().tenant, digest, content); });
+        [&] { return run_.store().PutBlob(Holder::Of(run_.thread()), digest, content); });
+  }
+
+  Task<Status> BeforeNetwork(const v1::Grants& grants) override {
+    return run_.BeginOutsideCall(call_, {grants.domains().begin(), grants.domains().end()});
   }
 
   void OnOutput(const v1::Output& output) override {
@@ -118,6 +124,7 @@ class Host final : public CommandHost {
   }
 
   Run& run_;
+  const v1::ToolCall& call_;
   const Shipment& shipment_;
   std::set<std::string> stored_;
   std::string stdout_;
@@ -141,21 +148,34 @@ Task<StatusOr<ToolOutput>> Shell::Execute(Run& run, const v1::ToolCall& call,
     // There is always a limit, so 0 gets the default.
     command.mutable_limits()->mutable_timeout()->set_seconds(*seconds);
   }
-  for (int attempt = 1;; ++attempt) {
-    StatusOr<ToolOutput> output = co_await Try(run, command);
-    if (!absl::IsAborted(output.status()) || attempt == kMaxIndexRaces) co_return output;
+  // A command that did not finish has changed no file, so only the network makes it unsafe to
+  // repeat.
+  OutageRetries retries(sandbox_->endpoint());
+  for (int races = 0;;) {
+    StatusOr<ToolOutput> output = co_await Try(run, call, command);
+    if (output.ok() || IsStoreOutage(output.status()) ||
+        run.conversation().OutsideCallOf(call.id()) != nullptr) {
+      co_return output;
+    }
+    const bool again = absl::IsAborted(output.status())
+                           ? ++races < kMaxIndexRaces
+                           : co_await retries.After(output.status(), run.stop());
+    if (!again) co_return output;
   }
 }
 
-Task<StatusOr<ToolOutput>> Shell::Try(Run& run, const v1::Command& command) const {
+Task<StatusOr<ToolOutput>> Shell::Try(Run& run, const v1::ToolCall& call,
+                                      const v1::Command& command) const {
   Shipment shipment{.policy = run.files().policy(), .command = command};
   for (const auto& mount : run.files().mounts()) {
     if (mount->is_in_shell()) CO_RETURN_IF_ERROR(co_await mount->Ship(shipment));
   }
-  Host host(run, shipment);
-  const CallOptions options = tokens_->For(run, kSandboxName);
+  Host host(run, call, shipment);
+  const CallOptions options = tokens_->For(run, kSandboxName, call.id());
+  const ThreadKey& thread = run.thread();
   CO_ASSIGN_OR_RETURN(ExecutedCommand executed,
-                      co_await sandbox_->Execute(options, shipment.command, host));
+                      co_await sandbox_->Execute(options, shipment.command, host,
+                                                 Key({thread.tenant, thread.user, thread.id})));
   StatusOr<std::vector<FileWrite>> writes = host.Writes(executed.receipt.outcome());
   if (!absl::IsPermissionDenied(writes.status())) CO_RETURN_IF_ERROR(writes.status());
   std::vector<std::string> skill_folders;

@@ -23,7 +23,8 @@ class Shell {
                                      v1::Command command) const;
 
  private:
-  Task<StatusOr<ToolOutput>> Try(Run& run, const v1::Command& command) const;
+  Task<StatusOr<ToolOutput>> Try(Run& run, const v1::ToolCall& call,
+                                 const v1::Command& command) const;
 
   const SandboxClient* sandbox_;
   const ServiceTokens* tokens_;

@@ -73,7 +73,7 @@ class SubmitSkillTool final : public BuiltinTool {
         namespace_name_(std::move(namespace_name)) {}
 
  private:
-  Task<StatusOr<ToolOutput>> Use(Run& run, const v1::ToolCall& /*call*/,
+  Task<StatusOr<ToolOutput>> Use(Run& run, const v1::ToolCall& call,
                                  const Arguments& arguments) const override {
     v1::PublishHeader header;
     header.set_namespace_(namespace_name_);
@@ -83,7 +83,7 @@ class SubmitSkillTool final : public BuiltinTool {
     CO_ASSIGN_OR_RETURN(const SkillBundle bundle, co_await run.bulk().Run([&] {
       return ReadDraft(run.files(), arguments.Text("path"), header);
     }));
-    const CallOptions options = tokens_.For(run, kRegistryName);
+    const CallOptions options = tokens_.For(run, kRegistryName, call.id());
     CO_ASSIGN_OR_RETURN(const v1::PublishSkillResponse response,
                         co_await registry_.Publish(options, std::move(header), bundle));
     co_return TextOutput(Describe(response));

@@ -74,9 +74,11 @@ const std::string* StaleKnowledge(const FileCall& call, const Location& file) {
 // `content` was written with `known` in mind, and must not undo what others have done since.
 StatusOr<std::string> WithOthersChanges(const FileTree& files, const Location& file,
                                         const std::string& known, std::string_view content) {
-  ASSIGN_OR_RETURN(const std::string base, known.empty() ? std::string() : files.Content(known));
+  const StatusOr<std::string> base = known.empty() ? std::string() : files.Content(known);
+  if (!absl::IsDataLoss(base.status())) RETURN_IF_ERROR(base.status());
   ASSIGN_OR_RETURN(const std::string current, files.Read(*file.entry));
-  StatusOr<std::string> merged = MergeEdits(base, current, content);
+  StatusOr<std::string> merged =
+      base.ok() ? MergeEdits(*base, current, content) : NotFound("what you saw has been erased");
   if (merged.ok()) return merged;
   return FailedPrecondition(
       "{} has changed since you saw it, and {}. Nothing was written; read all of it again, or use "

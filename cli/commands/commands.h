@@ -52,6 +52,15 @@ struct RunOptions {
 StatusOr<int> Run(const RunOptions& options);
 StatusOr<int> Chat(const RunOptions& options);
 
+struct AgentAdminOptions {
+  std::string user;
+  std::string from;
+  std::string to;
+  bool json = false;
+};
+StatusOr<int> DeleteUser(const AgentAdminOptions& options);
+StatusOr<int> MoveStore(const AgentAdminOptions& options);
+
 struct ThreadOptions {
   std::string thread;
   std::string run;

@@ -75,7 +75,8 @@ StatusOr<int> Dev(const DevOptions& options) {
   ASSIGN_OR_RETURN(const std::string plain_token, MintDevToken(user));
   user.roles = {std::string(kPublisherRole),      std::string(kApproverRole),
                 std::string(kNamespaceAdminRole), std::string(kPlatformAdminRole),
-                std::string(kExecutorRole),       std::string(kMemoryAdminRole)};
+                std::string(kExecutorRole),       std::string(kMemoryAdminRole),
+                std::string(kTenantAdminRole)};
   ASSIGN_OR_RETURN(*client.mutable_token(), MintDevToken(user));
   RETURN_IF_ERROR(ReplaceHostFile(ClientConfigPath(), ToYaml(client), 0600));
 

@@ -83,7 +83,7 @@ Task<Status> MountSkills(const v1::ClientConfig& config, const std::vector<std::
                          MemoryHost& host, v1::Command& command, Mounted& mounted) {
   auto& [registry, tenant, indexes, releases] = mounted;
   CO_ASSIGN_OR_RETURN(registry, RegistryClient::Create(config.registry(), config.trust()));
-  CO_ASSIGN_OR_RETURN(tenant, ClaimedTenant(config.token()));
+  CO_ASSIGN_OR_RETURN(tenant, ClaimedTenant(config));
   const CallOptions options{config.token()};
   v1::SkillSet set;
   for (const std::string& text : references) {

@@ -20,6 +20,10 @@ namespace {
 // SIGUSR1 is how the main thread ends the one that waits for the others.
 sigset_t Interrupts() { return SignalSet({SIGINT, SIGTERM, SIGUSR1}); }
 
+constexpr absl::Duration kTimeToRejoin = absl::Minutes(1);
+
+bool IsEnd(const v1::Event& event) { return event.has_run_finished() || event.has_run_paused(); }
+
 bool Never(const v1::RunResponse& /*update*/) { return false; }
 
 // The agent has verified each receipt already. This does not take its word for it.
@@ -55,26 +59,53 @@ Status RunFollower::Follow(grpc::ClientContext& context, grpc::ClientReader<Resp
                            const std::function<bool(const v1::RunResponse&)>& is_enough) {
   const absl::Cleanup disown = [this] { SetOwned(std::nullopt); };
   pause_.reset();
-  Status receipts;
+  Progress progress{thread_id, is_enough};
+  RETURN_IF_ERROR(Rejoin(Read(context, stream, progress), progress));
+  return progress.receipts;
+}
+
+template <typename Response>
+Status RunFollower::Read(grpc::ClientContext& context, grpc::ClientReader<Response>& stream,
+                         Progress& progress) {
   for (Response response; stream.Read(&response);) {
     v1::RunResponse update;
-    update.set_thread_id(thread_id);
-    if (response.has_event()) *update.mutable_event() = response.event();
+    update.set_thread_id(progress.thread_id);
+    if (response.has_event()) progress.last = *update.mutable_event() = response.event();
     if (response.has_delta()) *update.mutable_delta() = response.delta();
     if constexpr (std::is_same_v<Response, v1::RunResponse>) {
       if (response.has_queued_run_id()) update.set_queued_run_id(response.queued_run_id());
     }
     if (owned() && !update.has_delta())
-      SetOwned(
-          Owned{thread_id, update.has_event() ? update.event().run_id() : update.queued_run_id()});
-    receipts.Update(Show(update));
-    if (!is_enough(update)) continue;
+      SetOwned(Owned{progress.thread_id,
+                     update.has_event() ? update.event().run_id() : update.queued_run_id()});
+    progress.receipts.Update(Show(update));
+    if (!progress.is_enough(update)) continue;
     context.TryCancel();
-    return receipts;
+    return OkStatus();
   }
   printer_.EndText();
-  RETURN_IF_ERROR(agent_.Check(stream.Finish()));
-  return receipts;
+  return agent_.Check(stream.Finish());
+}
+
+Status RunFollower::Rejoin(Status cause, Progress& progress) {
+  const auto is_cut_off = [&] {
+    return absl::IsUnavailable(cause) && progress.last.sequence() > 0 && !IsEnd(progress.last);
+  };
+  if (!owned() || !is_cut_off()) return cause;
+  PrintNote(fmt::format("warning: {}; joining the run again", MessageOf(cause)));
+  progress.is_enough = [](const v1::RunResponse& update) { return IsEnd(update.event()); };
+  for (absl::Time heard = absl::Now(); is_cut_off() && absl::Now() < heard + kTimeToRejoin;) {
+    absl::SleepFor(absl::Milliseconds(250));
+    v1::WatchThreadRequest request;
+    request.set_thread_id(progress.thread_id);
+    request.set_after_sequence(progress.last.sequence());
+    const auto context = agent_.NewContext();
+    cause = Read(*context, *agent_.stub().WatchThread(context.get(), request), progress);
+    if (progress.last.sequence() > request.after_sequence()) heard = absl::Now();
+  }
+  const v1::RunFinished& end = progress.last.run_finished();
+  cause.Update({static_cast<StatusCode>(end.error_code()), end.error_message()});
+  return cause;
 }
 
 Status RunFollower::Show(const v1::RunResponse& update) {

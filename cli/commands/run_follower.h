@@ -15,7 +15,7 @@ namespace deft::cli {
 
 // Streams runs to the terminal, and checks their receipts. A run outlives its client, so Ctrl-C
 // asks for the one that this has started or resumed to be cancelled. At any other time it just
-// leaves.
+// leaves. If a stream breaks while its run goes on, it is joined again where it broke.
 class RunFollower {
  public:
   // Call it before any other thread has started.
@@ -53,12 +53,24 @@ class RunFollower {
     std::string run_id;  // Empty until it is known.
   };
 
+  // How far one command has got with its run, over however many streams.
+  struct Progress {
+    std::string thread_id;
+    std::function<bool(const v1::RunResponse&)> is_enough;
+    v1::Event last;
+    Status receipts;
+  };
+
   RunFollower(AgentClient agent, KeySet trusted, bool json);
 
   template <typename Response>
   Status Follow(grpc::ClientContext& context, grpc::ClientReader<Response>& stream,
                 const std::string& thread_id,
                 const std::function<bool(const v1::RunResponse&)>& is_enough);
+  template <typename Response>
+  Status Read(grpc::ClientContext& context, grpc::ClientReader<Response>& stream,
+              Progress& progress);
+  Status Rejoin(Status cause, Progress& progress);
   Status Show(const v1::RunResponse& update);
   void SetOwned(std::optional<Owned> owned);
   std::optional<Owned> owned();

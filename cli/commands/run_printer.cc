@@ -86,6 +86,8 @@ void RunPrinter::ShowEvent(const v1::Event& event, const std::string& thread_id)
                      Label(event.skill_revoked().skill()), event.skill_revoked().reason()));
   } else if (event.has_model_retried()) {
     Note(Describe(event.model_retried()));
+  } else if (event.has_run_taken_over()) {
+    Note(event.run_taken_over().cause() + ", and the run goes on from its last event");
   } else if (event.has_warning()) {
     Note(FormatDiagnostic(event.warning()));
   } else if (event.has_context_summarized()) {

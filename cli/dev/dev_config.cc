@@ -83,6 +83,7 @@ StatusOr<v1::Config> DevConfig(const std::string& config_path, bool free_ports,
   ASSIGN_OR_RETURN(const v1::Config own,
                    config_path.empty() ? FromEnvironment() : FromFile(config_path));
   v1::Config config = Defaults(folder);
+  if (own.agent_service().has_postgres()) config.mutable_agent_service()->clear_data_dir();
   config.MergeFrom(own);
   if (!config.registry().has_default_policy())
     *config.mutable_registry()->mutable_default_policy() = DevPolicy();

@@ -227,6 +227,9 @@ class Builder {
     } else if (event.has_skill_revoked()) {
       Open("warning", "revoked " + DescribeSkill(event.skill_revoked().skill()))
           .set_text(Safe(event.skill_revoked().reason()));
+    } else if (event.has_run_taken_over()) {
+      Open("warning", "taken over by " + Safe(event.run_taken_over().replica()))
+          .set_text(Safe(event.run_taken_over().cause()));
     } else if (event.has_run_paused()) {
       pause_ = &Open("pause", "waiting on " + Plural(event.run_paused().calls_size(), "call"));
     } else if (event.has_run_resumed() && pause_ != nullptr) {

@@ -53,7 +53,7 @@ StatusOr<v1::Skill> GetSkill(const Registry& registry, const v1::VersionId& id) 
 
 StatusOr<v1::Release> ReleaseOf(const v1::ClientConfig& config, const v1::VersionId& id,
                                 const std::string& digest) {
-  ASSIGN_OR_RETURN(const std::string tenant, ClaimedTenant(config.token()));
+  ASSIGN_OR_RETURN(const std::string tenant, ClaimedTenant(config));
   RETURN_IF_ERROR(Digest::Parse(digest).status());
   v1::Release release;
   release.set_tenant(NamespaceOwner(tenant, id.namespace_()));

@@ -110,14 +110,14 @@ void AddNamespace(CLI::App& app, Command& chosen) {
 
 void AddAdmin(CLI::App& app, Command& chosen) {
   const CommandGroup<AdminOptions> group(
-      AddFamily(app, "admin", "Audit, back up and check the registry"), chosen);
+      AddFamily(app, "admin", "Look after the registry's store and the agent's"), chosen);
   AdminOptions& options = group.options();
   CLI::App& audit =
       group.AddWithJson("audit", "Print and verify a namespace's audit log", ShowAudit);
   audit.add_option("NAMESPACE", options.namespace_name, "Its name")->required();
   audit.add_option("--expect", options.expect, "Fail unless it still holds this entry")
       ->type_name("DIGEST");
-  group.Add("backup", "Copy the store while it serves", BackUp)
+  group.Add("backup", "Copy the registry's store while it serves", BackUp)
       .add_option("FILE", options.file, "Where to")
       ->required();
   CLI::App& restore = group.AddWithJson("restore", "Fill the store from a backup", Restore);

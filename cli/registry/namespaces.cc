@@ -72,7 +72,7 @@ StatusOr<int> RevokeKey(const AdminOptions& options) {
 StatusOr<int> ShowAudit(const AdminOptions& options) {
   ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
   ASSIGN_OR_RETURN(const Trust trust, Trust::Load(registry.config().trust()));
-  ASSIGN_OR_RETURN(const std::string tenant, ClaimedTenant(registry.config().token()));
+  ASSIGN_OR_RETURN(const std::string tenant, ClaimedTenant(registry.config()));
   v1::ListAuditEntriesRequest request;
   request.set_namespace_(options.namespace_name);
   std::vector<std::string> texts;

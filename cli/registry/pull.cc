@@ -141,7 +141,7 @@ StatusOr<int> PullSkills(const LockOptions& options) {
   const v1::ClientConfig& config = registry.config();
   Puller puller{options, registry, {config.token()}};
   ASSIGN_OR_RETURN(puller.client, RegistryClient::Create(config.registry(), config.trust()));
-  ASSIGN_OR_RETURN(puller.tenant, ClaimedTenant(config.token()));
+  ASSIGN_OR_RETURN(puller.tenant, ClaimedTenant(config));
   ASSIGN_OR_RETURN(puller.trust, Trust::Load(config.trust()));
   if (options.references.empty() || fs::exists(options.lock)) {
     ASSIGN_OR_RETURN(puller.locked, ReadLockFile(options.lock));
@@ -161,7 +161,7 @@ StatusOr<int> PullSkills(const LockOptions& options) {
 StatusOr<int> VerifySkills(const LockOptions& options) {
   ASSIGN_OR_RETURN(const v1::ClientConfig config, LoadClientConfig());
   ASSIGN_OR_RETURN(const Trust trust, Trust::Load(config.trust()));
-  ASSIGN_OR_RETURN(const std::string tenant, ClaimedTenant(config.token()));
+  ASSIGN_OR_RETURN(const std::string tenant, ClaimedTenant(config));
   ASSIGN_OR_RETURN(const LockedSkills locked, ReadLockFile(options.lock));
   const fs::path top = fs::canonical(options.folder);
   std::set<fs::path> folders;

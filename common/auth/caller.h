@@ -14,10 +14,14 @@ namespace deft {
 inline constexpr std::string_view kPublisherRole = "publisher";
 inline constexpr std::string_view kApproverRole = "approver";
 inline constexpr std::string_view kNamespaceAdminRole = "namespace-admin";
-inline constexpr std::string_view kPlatformAdminRole =
-    "platform-admin";                                          // `system`, and the store.
-inline constexpr std::string_view kExecutorRole = "executor";  // The sandbox, without an agent.
-inline constexpr std::string_view kMemoryAdminRole = "memory-admin";  // Files that users share.
+// For `system`, and the registry's store.
+inline constexpr std::string_view kPlatformAdminRole = "platform-admin";
+// For the sandbox, without an agent.
+inline constexpr std::string_view kExecutorRole = "executor";
+// For files that users share.
+inline constexpr std::string_view kMemoryAdminRole = "memory-admin";
+// For deleting other users' data.
+inline constexpr std::string_view kTenantAdminRole = "tenant-admin";
 
 // Who is calling. It comes from a verified token, and from nowhere else.
 struct Caller {
@@ -51,6 +55,8 @@ struct Caller {
   bool via_agent = false;
   // The token is the registry's own, for checking this user's submission.
   bool via_registry = false;
+  // The span that work for this caller belongs to. It is not from the token, and grants nothing.
+  std::string traceparent;
 };
 
 }  // namespace deft

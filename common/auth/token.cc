@@ -7,6 +7,7 @@
 
 #include <jwt.h>
 
+#include "common/auth/jws.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 
@@ -28,25 +29,13 @@ const unsigned char* Bytes(const std::string& pem) {
   return reinterpret_cast<const unsigned char*>(pem.data());
 }
 
-// The token's claims, if this key signed it.
-std::optional<json::value> ClaimsSignedBy(const std::string& token, const std::string& pem) {
-  jwt_t* decoded = nullptr;
-  if (jwt_decode(&decoded, token.c_str(), Bytes(pem), static_cast<int>(pem.size())) != 0) {
-    return std::nullopt;
-  }
-  const Jwt jwt(decoded, jwt_free);
-  // libjwt trusts the token's own header, and would take the public key for an HMAC secret.
-  if (jwt_get_alg(jwt.get()) != JWT_ALG_ES256) return std::nullopt;
-  StatusOr<json::value> claims = ParseJson(TakeString(jwt_get_grants_json(jwt.get(), nullptr)));
-  return claims.ok() ? std::optional(*std::move(claims)) : std::nullopt;
-}
-
-// A claim that may be one string or a list of them.
-std::vector<std::string> Strings(const json::value& claim) {
-  std::vector<std::string> strings;
-  if (claim.is_string()) strings.emplace_back(StringOf(claim));
-  for (const json::value& item : ArrayOf(claim)) strings.emplace_back(StringOf(item));
-  return strings;
+StatusOr<Issuer::Keys> KeysFor(Issuer& issuer, const Jws& token, Blocking blocking) {
+  StatusOr<Issuer::Keys> keys = issuer.keys();
+  const auto is_named = [&](const TokenKey& key) { return token.Names(key); };
+  if ((keys.ok() && std::ranges::any_of(**keys, is_named)) || !issuer.MayLookForKey()) return keys;
+  if (blocking == Blocking::kNever) return Aborted("the issuer's keys have to be fetched");
+  issuer.LookForKey();
+  return issuer.keys();
 }
 
 absl::Time TimeOf(const json::value& claim) {
@@ -82,50 +71,49 @@ std::string MintToken(const Caller& caller, std::string_view issuer, std::string
   return TakeString(jwt_encode_str(jwt.get()));
 }
 
-StatusOr<std::string> ClaimedTenant(const std::string& token) {
-  jwt_t* decoded = nullptr;
-  const int error = jwt_decode(&decoded, token.c_str(), nullptr, 0);
-  const Jwt jwt(decoded, jwt_free);
-  const char* tenant = error == 0 ? jwt_get_grant(jwt.get(), "tenant") : nullptr;
-  if (tenant == nullptr) return Unauthenticated("the token is not a JWT that names a tenant");
-  return tenant;
+StatusOr<std::string> ClaimedTenant(const v1::ClientConfig& client) {
+  if (!client.tenant().empty()) return client.tenant();
+  ASSIGN_OR_RETURN(const Jws said, Jws::Parse(client.token()));
+  const std::string tenant(StringOf(Member(said.claims, "tenant")));
+  if (!tenant.empty()) return tenant;
+  return Unauthenticated("the token has no claim named tenant, so client.yaml must set `tenant`");
 }
 
 StatusOr<std::unique_ptr<TokenVerifier>> TokenVerifier::Create(const v1::AuthConfig& config,
                                                                std::string_view service) {
   auto verifier = std::make_unique<TokenVerifier>();
   for (const v1::IssuerConfig& issuer : config.issuers()) {
-    ASSIGN_OR_RETURN(const KeySet keys, LoadKeySet(issuer.key_files()));
-    if (issuer.issuer().empty() || keys.empty()) {
-      return InvalidArgument("each of auth.issuers needs an issuer and key_files");
-    }
-    const std::string audience(issuer.audience().empty() ? kDefaultAudience : issuer.audience());
-    for (const PublicKey& key : keys) {
-      verifier->keys_.push_back({issuer.issuer(), audience, key.ToPem()});
-    }
+    ASSIGN_OR_RETURN(verifier->trusted_.emplace_back().issuer,
+                     Annotate(Issuer::Create(issuer), "auth.issuers"));
   }
-  if (service != kAgentName) {
-    ASSIGN_OR_RETURN(const KeySet keys, LoadKeySet(config.agent_key_files()));
-    for (const PublicKey& key : keys) {
-      verifier->keys_.push_back({std::string(kAgentName), std::string(service), key.ToPem(), true});
-    }
-  }
-  if (service == kSandboxName) {
-    ASSIGN_OR_RETURN(const KeySet keys, LoadKeySet(config.registry_key_files()));
-    for (const PublicKey& key : keys)
-      verifier->keys_.push_back(
-          {std::string(kRegistryName), std::string(service), key.ToPem(), true});
-  }
-  if (verifier->keys_.empty()) {
+  if (service != kAgentName)
+    RETURN_IF_ERROR(verifier->TrustService(kAgentName, service, config.agent_key_files()));
+  if (service == kSandboxName)
+    RETURN_IF_ERROR(verifier->TrustService(kRegistryName, service, config.registry_key_files()));
+  if (verifier->trusted_.empty()) {
     return InvalidArgument("auth.issuers is empty, so nobody could call {}", service);
   }
   return verifier;
 }
 
-StatusOr<Caller> TokenVerifier::Verify(const std::string& token, absl::Time now) const {
+Status TokenVerifier::TrustService(
+    std::string_view name, std::string_view audience,
+    const google::protobuf::RepeatedPtrField<std::string>& key_files) {
+  if (key_files.empty()) return OkStatus();
+  v1::IssuerConfig config;
+  config.set_issuer(std::string(name));
+  config.set_audience(std::string(audience));
+  *config.mutable_key_files() = key_files;
+  ASSIGN_OR_RETURN(auto issuer, Issuer::Create(std::move(config)));
+  trusted_.push_back({std::move(issuer), true});
+  return OkStatus();
+}
+
+StatusOr<Caller> TokenVerifier::Verify(const std::string& token, absl::Time now,
+                                       Blocking blocking) const {
   std::optional<Verified> verified = verified_.Find(token);
-  if (!verified) {
-    ASSIGN_OR_RETURN(verified, Decode(token));
+  if (!verified || verified->keys.expired()) {
+    ASSIGN_OR_RETURN(verified, Decode(token, blocking));
     verified_.Put(token, *verified);
   }
   if (now >= verified->expiry) return Unauthenticated("the token has expired");
@@ -133,28 +121,32 @@ StatusOr<Caller> TokenVerifier::Verify(const std::string& token, absl::Time now)
   return std::move(verified->caller);
 }
 
-StatusOr<TokenVerifier::Verified> TokenVerifier::Decode(const std::string& token) const {
-  Status refusal = Unauthenticated("the token is not an ES256 JWT signed by a trusted issuer");
-  for (const IssuerKey& key : keys_) {
-    const std::optional<json::value> claims = ClaimsSignedBy(token, key.pem);
-    if (!claims || StringOf(Member(*claims, "iss")) != key.issuer) continue;
-    if (std::ranges::count(Strings(Member(*claims, "aud")), key.audience) == 0) {
-      refusal = Unauthenticated("the token's audience is not {}", key.audience);
+StatusOr<TokenVerifier::Verified> TokenVerifier::Decode(const std::string& token,
+                                                        Blocking blocking) const {
+  ASSIGN_OR_RETURN(const Jws said, Jws::Parse(token));
+  const json::value& claims = said.claims;
+  Status refusal = Unauthenticated("the token is not signed by a trusted issuer");
+  for (const auto& [issuer, is_service] : trusted_) {
+    const v1::IssuerConfig& config = issuer->config();
+    if (StringOf(Member(claims, "iss")) != config.issuer()) continue;
+    ASSIGN_OR_RETURN(const Issuer::Keys keys, KeysFor(*issuer, said, blocking));
+    if (std::ranges::none_of(*keys, [&](const TokenKey& key) { return said.IsSignedBy(key); }))
+      continue;
+    if (std::ranges::count(StringsOf(Member(claims, "aud")), config.audience()) == 0) {
+      refusal = Unauthenticated("the token's audience is not {}", config.audience());
       continue;
     }
-    if (!Member(*claims, "exp").is_number())
-      return Unauthenticated("the token has no expiry (exp)");
+    if (!Member(claims, "exp").is_number()) return Unauthenticated("the token has no expiry (exp)");
 
-    Caller caller{.tenant = std::string(StringOf(Member(*claims, "tenant"))),
-                  .user = std::string(StringOf(Member(*claims, "sub"))),
-                  .roles = Strings(Member(*claims, "roles")),
-                  .via_agent = key.is_service && key.issuer == kAgentName,
-                  .via_registry = key.is_service && key.issuer == kRegistryName};
+    Caller caller = issuer->CallerOf(claims);
+    caller.via_agent = is_service && config.issuer() == kAgentName;
+    caller.via_registry = is_service && config.issuer() == kRegistryName;
     if (const Status named = CheckIdentity(caller); !named.ok()) {
-      return Unauthenticated("the token needs the claims tenant and sub: {}", MessageOf(named));
+      return Unauthenticated("the token needs the claims {} and {}: {}", config.tenant_claim(),
+                             config.user_claim(), MessageOf(named));
     }
-    return Verified{std::move(caller), TimeOf(Member(*claims, "nbf")),
-                    TimeOf(Member(*claims, "exp"))};
+    return Verified{std::move(caller), TimeOf(Member(claims, "nbf")), TimeOf(Member(claims, "exp")),
+                    keys};
   }
   return refusal;
 }

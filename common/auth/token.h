@@ -1,6 +1,7 @@
-// Bearer tokens: JWTs signed with ES256.
+// Bearer tokens: JWTs. Those that Deft makes are signed with ES256.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,7 @@
 #include <absl/time/time.h>
 
 #include "common/auth/caller.h"
+#include "common/auth/issuer.h"
 #include "common/base/lru_cache.h"
 #include "common/base/status.h"
 #include "common/crypto/keys.h"
@@ -28,8 +30,10 @@ Status CheckIdentity(const Caller& caller);
 std::string MintToken(const Caller& caller, std::string_view issuer, std::string_view audience,
                       absl::Time expiry, const SigningKey& key);
 
-// The tenant that a client's own token names. Nothing is verified.
-StatusOr<std::string> ClaimedTenant(const std::string& token);
+// The tenant that a client's own configuration or token names. Nothing is verified.
+StatusOr<std::string> ClaimedTenant(const v1::ClientConfig& client);
+
+enum class Blocking { kAllowed, kNever };
 
 // Turns tokens into callers. Thread-safe.
 class TokenVerifier {
@@ -39,25 +43,31 @@ class TokenVerifier {
   static StatusOr<std::unique_ptr<TokenVerifier>> Create(const v1::AuthConfig& config,
                                                          std::string_view service);
 
+  // A token by a key that is not yet known has its issuer's keys fetched, which blocks.
+  //
   // UNAUTHENTICATED: the message says what is wrong with the token.
-  StatusOr<Caller> Verify(const std::string& token, absl::Time now) const;
+  // UNAVAILABLE: its issuer's keys have never been fetched.
+  // ABORTED: it would have to block, and may not.
+  StatusOr<Caller> Verify(const std::string& token, absl::Time now,
+                          Blocking blocking = Blocking::kAllowed) const;
 
  private:
-  struct IssuerKey {
-    std::string issuer;
-    std::string audience;
-    std::string pem;
+  struct Trusted {
+    std::unique_ptr<Issuer> issuer;
     bool is_service = false;
   };
   struct Verified {
     Caller caller;
     absl::Time not_before;
     absl::Time expiry;
+    std::weak_ptr<const std::vector<TokenKey>> keys;  // It expires when they change.
   };
 
-  StatusOr<Verified> Decode(const std::string& token) const;
+  Status TrustService(std::string_view name, std::string_view audience,
+                      const google::protobuf::RepeatedPtrField<std::string>& key_files);
+  StatusOr<Verified> Decode(const std::string& token, Blocking blocking) const;
 
-  std::vector<IssuerKey> keys_;
+  std::vector<Trusted> trusted_;
   // A client sends one token many times, and checking its signature costs more than most calls.
   mutable LruCache<Verified> verified_{10'000};
 };

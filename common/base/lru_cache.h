@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <list>
 #include <optional>
@@ -23,6 +24,7 @@ class LruCache {
     const auto found = index_.find(key);
     if (found == index_.end()) return std::nullopt;
     entries_.splice(entries_.begin(), entries_, found->second);
+    found->second->last_used = Clock::now();
     return found->second->value;
   }
 
@@ -31,7 +33,7 @@ class LruCache {
     const MutexLock lock(mutex_);
     Evict(key, evicted);
     if (weight > capacity_) return;
-    entries_.push_front({key, std::move(value), weight});
+    entries_.push_front({key, std::move(value), weight, Clock::now()});
     index_[key] = entries_.begin();
     weight_ += weight;
     while (weight_ > capacity_) Evict(entries_.back().key, evicted);
@@ -43,11 +45,21 @@ class LruCache {
     Evict(key, evicted);
   }
 
+  // Drops whatever has not been used for that long.
+  void EraseIdle(std::chrono::nanoseconds idle) {
+    Entries evicted;
+    const MutexLock lock(mutex_);
+    while (!entries_.empty() && Clock::now() - entries_.back().last_used >= idle)
+      Evict(entries_.back().key, evicted);
+  }
+
  private:
+  using Clock = std::chrono::steady_clock;
   struct Entry {
     std::string key;
     Value value;
     size_t weight;
+    Clock::time_point last_used;
   };
   using Entries = std::list<Entry>;
 

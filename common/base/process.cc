@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,6 +10,7 @@
 #include <cstdlib>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/random/random.h>
 
 #include "common/base/host_file.h"
 #include "common/base/text.h"
@@ -29,6 +31,16 @@ std::vector<char*> NullEnded(const std::vector<std::string>& strings) {
 std::string Environment(const std::string& name) {
   const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): none is set.
   return value != nullptr ? value : "";
+}
+
+const std::string& ProcessName() {
+  static const std::string kName = [] {
+    utsname host{};
+    CHECK(uname(&host) == 0);
+    absl::BitGen random;
+    return fmt::format("{}-{:08x}", ToValidUtf8(host.nodename), absl::Uniform<uint32_t>(random));
+  }();
+  return kName;
 }
 
 StatusOr<std::string> CredentialFrom(const std::string& variable, std::string_view key) {

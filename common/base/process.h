@@ -16,6 +16,10 @@ namespace deft {
 // The variable's value, or "".
 std::string Environment(const std::string& name);
 
+// The host's name, which in Kubernetes is the pod's, and a random suffix. No two processes share
+// one.
+const std::string& ProcessName();
+
 // The credential in the variable that the configuration's `key` names, or "" if it names none.
 //
 // INVALID_ARGUMENT: the variable is not set, or could not go in a header.

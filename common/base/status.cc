@@ -11,7 +11,10 @@ std::string MessageOf(const Status& status) { return std::string(status.message(
 
 Status Annotate(const Status& status, std::string_view context) {
   if (status.ok()) return status;
-  return {status.code(), fmt::format("{}: {}", context, MessageOf(status))};
+  Status annotated(status.code(), fmt::format("{}: {}", context, MessageOf(status)));
+  status.ForEachPayload(
+      [&](absl::string_view mark, const absl::Cord& value) { annotated.SetPayload(mark, value); });
+  return annotated;
 }
 
 Status ErrnoStatus(std::string_view context) {

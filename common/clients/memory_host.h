@@ -23,6 +23,7 @@ class MemoryHost : public CommandHost {
 
   const std::string& out() const { return out_; }
   const std::string& err() const { return err_; }
+  void ClearOutput() { out_ = err_ = ""; }
 
  private:
   std::map<std::string, std::string> blobs_;

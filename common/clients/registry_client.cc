@@ -17,6 +17,7 @@ constexpr absl::Duration kPublishTimeout = absl::Hours(1);  // It waits for the 
 }  // namespace
 
 struct RegistryClient::Connection {
+  v1::Endpoint endpoint;
   std::string description;
   std::unique_ptr<v1::RegistryService::Stub> stub;
 };
@@ -26,6 +27,8 @@ RegistryClient::RegistryClient(std::unique_ptr<Connection> connection, Trust tru
 
 RegistryClient::~RegistryClient() = default;
 
+const v1::Endpoint& RegistryClient::endpoint() const { return connection_->endpoint; }
+
 StatusOr<std::unique_ptr<RegistryClient>> RegistryClient::Create(const v1::Endpoint& endpoint,
                                                                  const v1::TrustConfig& trust) {
   ASSIGN_OR_RETURN(const auto channel, Annotate(OpenChannel(endpoint), "the registry"));
@@ -33,8 +36,8 @@ StatusOr<std::unique_ptr<RegistryClient>> RegistryClient::Create(const v1::Endpo
   if (roots.registry.empty()) {
     return InvalidArgument("trust.registry_key_files is empty, so no skill could be verified");
   }
-  auto connection = std::make_unique<Connection>(
-      Connection{"the registry at " + endpoint.address(), v1::RegistryService::NewStub(channel)});
+  auto connection = std::make_unique<Connection>(Connection{
+      endpoint, "the registry at " + endpoint.address(), v1::RegistryService::NewStub(channel)});
   return std::unique_ptr<RegistryClient>(
       new RegistryClient(std::move(connection), std::move(roots)));
 }
@@ -51,7 +54,7 @@ Task<StatusOr<std::shared_ptr<const FetchedIndex>>> RegistryClient::GetIndex(
   const Status status = co_await AwaitCall([&](auto done) {
     connection_->stub->async()->GetIndex(context.get(), &request, &response, std::move(done));
   });
-  CO_RETURN_IF_ERROR(Annotate(status, connection_->description));
+  CO_RETURN_IF_ERROR(context.Explain(status, connection_->description));
   if (known && !response.has_index()) co_return known;
 
   CO_ASSIGN_OR_RETURN(VerifiedIndex index,
@@ -85,7 +88,7 @@ Task<StatusOr<VerifiedSkill>> RegistryClient::Fetch(const CallOptions& options,
   }
   if (!received.ok()) context.get()->TryCancel();
   const Status finished = co_await stream.Finish();
-  if (received.ok()) CO_RETURN_IF_ERROR(Annotate(finished, connection_->description));
+  if (received.ok()) CO_RETURN_IF_ERROR(context.Explain(finished, connection_->description));
 
   StatusOr<SkillBundle> bundle = received.ok() ? std::move(receiver).Finish() : received;
   if (!bundle.ok())

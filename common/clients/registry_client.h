@@ -28,6 +28,8 @@ class RegistryClient {
                                                           const v1::TrustConfig& trust);
   ~RegistryClient();
 
+  const v1::Endpoint& endpoint() const;
+
   // The index of the namespace that `tenant` knows as `name`. That is `known` itself, which may be
   // null, if nothing has changed since. It may have expired, or be older than `known`. With
   // `wait`, the registry holds the answer that long for a change.

@@ -5,6 +5,7 @@
 
 #include "common/attest/receipt.h"
 #include "common/attest/trust.h"
+#include "common/base/lru_cache.h"
 #include "common/base/proto.h"
 #include "common/command/limits.h"
 #include "common/files/chunks.h"
@@ -29,6 +30,7 @@ class Exchange {
   Task<Status> Run(const v1::Command& command) {
     v1::ExecuteRequest request;
     *request.mutable_command() = command;
+    request.mutable_command()->set_confirm_network(true);
     co_await stream_.Write(request);
 
     v1::ExecuteResponse response;
@@ -37,7 +39,7 @@ class Exchange {
         CO_ASSIGN_OR_RETURN(const bool open, co_await Send(digest));
         if (!open) break;
       }
-      if (response.has_started()) started_ = response.started();
+      if (response.has_started()) CO_RETURN_IF_ERROR(co_await Confirm(response.started()));
       if (response.has_output()) {
         stdout_.Add(response.output().stdout());
         stderr_.Add(response.output().stderr());
@@ -48,6 +50,8 @@ class Exchange {
     }
     co_return OkStatus();
   }
+
+  bool has_started() const { return has_started_; }
 
   // A command without a receipt has changed no file, but what it did over the network is unknown.
   Status Unfinished(const Status& cause) const {
@@ -82,6 +86,17 @@ class Exchange {
   }
 
  private:
+  Task<Status> Confirm(const v1::CommandStarted& started) {
+    has_started_ = true;
+    const bool has_network = !started.grants().domains().empty();
+    if (has_network) CO_RETURN_IF_ERROR(co_await host_.BeforeNetwork(started.grants()));
+    started_ = started;
+    v1::ExecuteRequest request;
+    request.set_confirmed(true);
+    if (has_network) co_await stream_.Write(request);
+    co_return OkStatus();
+  }
+
   // Returns whether the stream is still open.
   Task<StatusOr<bool>> Send(const std::string& wanted) {
     CO_ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(wanted));
@@ -114,15 +129,58 @@ class Exchange {
   Hasher stdout_;
   Hasher stderr_;
   std::string incoming_;
+  bool has_started_ = false;
   v1::CommandStarted started_;
   v1::Envelope envelope_;
+};
+
+using Stub = v1::SandboxService::Stub;
+
+struct Attempt {
+  StatusOr<ExecutedCommand> result;
+  bool has_started = false;
+  std::string peer;
 };
 
 }  // namespace
 
 struct SandboxClient::Connection {
-  std::string description;
-  std::unique_ptr<v1::SandboxService::Stub> stub;
+  Connection(v1::Endpoint where, Dialer opener)
+      : endpoint(std::move(where)), dialer(std::move(opener)) {}
+
+  std::shared_ptr<Stub> StubFor(const std::string& peer) {
+    if (auto open = stubs.Find(peer)) return *std::move(open);
+    auto stub = std::make_shared<Stub>(dialer.Open(peer));
+    stubs.Put(peer, stub);
+    return stub;
+  }
+
+  Task<Attempt> Try(std::shared_ptr<Stub> stub, const CallOptions& options,
+                    const v1::Command& command, CommandHost& host, const KeySet& trusted) const {
+    CallContext context(options,
+                        DurationOr(command.limits().timeout(), kMaxCommandTime) + kTransferTimeout);
+    Stream stream;
+    stub->async()->Execute(context.get(), &stream);
+    stream.Start();
+
+    Exchange exchange(stream, host);
+    Status status = co_await exchange.Run(command);
+    if (!status.ok()) context.get()->TryCancel();
+    status.Update(context.Explain(co_await stream.Finish(), description));
+    if (status.ok()) {
+      StatusOr<ExecutedCommand> executed = exchange.Verify(command, trusted);
+      if (executed.ok()) co_return Attempt{std::move(executed), true, context.get()->peer()};
+      status = DataLoss("{}", MessageOf(executed.status()));
+    }
+    co_return Attempt{exchange.Unfinished(status), exchange.has_started()};
+  }
+
+  const v1::Endpoint endpoint;
+  const std::string description = "the sandbox at " + endpoint.address();
+  const Dialer dialer;
+  const std::shared_ptr<Stub> to_all = std::make_shared<Stub>(dialer.OpenToAll());
+  LruCache<std::string> peers{50'000};           // By affinity.
+  LruCache<std::shared_ptr<Stub>> stubs{1'000};  // By peer.
 };
 
 SandboxClient::SandboxClient(std::unique_ptr<Connection> connection, KeySet trusted)
@@ -130,38 +188,37 @@ SandboxClient::SandboxClient(std::unique_ptr<Connection> connection, KeySet trus
 
 SandboxClient::~SandboxClient() = default;
 
+const v1::Endpoint& SandboxClient::endpoint() const { return connection_->endpoint; }
+
 StatusOr<std::unique_ptr<SandboxClient>> SandboxClient::Create(const v1::Endpoint& endpoint,
                                                                const v1::TrustConfig& trust) {
-  ASSIGN_OR_RETURN(const auto channel, Annotate(OpenChannel(endpoint), "the sandbox"));
+  ASSIGN_OR_RETURN(Dialer dialer, Annotate(Dialer::Create(endpoint), "the sandbox"));
   ASSIGN_OR_RETURN(KeySet trusted, LoadTrustedKeys(trust, trust.sandbox_key_files()));
   if (trusted.empty()) {
     return InvalidArgument("trust.sandbox_key_files is empty, so no receipt could be verified");
   }
-  auto connection = std::make_unique<Connection>(
-      Connection{"the sandbox at " + endpoint.address(), v1::SandboxService::NewStub(channel)});
+  auto connection = std::make_unique<Connection>(endpoint, std::move(dialer));
   return std::unique_ptr<SandboxClient>(
       new SandboxClient(std::move(connection), std::move(trusted)));
 }
 
 Task<StatusOr<ExecutedCommand>> SandboxClient::Execute(const CallOptions& options,
                                                        const v1::Command& command,
-                                                       CommandHost& host) const {
-  CallContext context(options,
-                      DurationOr(command.limits().timeout(), kMaxCommandTime) + kTransferTimeout);
-  Stream stream;
-  connection_->stub->async()->Execute(context.get(), &stream);
-  stream.Start();
-
-  Exchange exchange(stream, host);
-  const Status exchanged = co_await exchange.Run(command);
-  if (!exchanged.ok()) context.get()->TryCancel();
-  const Status finished = co_await stream.Finish();
-  if (!exchanged.ok()) co_return exchange.Unfinished(exchanged);
-  if (!finished.ok()) co_return exchange.Unfinished(Annotate(finished, connection_->description));
-
-  StatusOr<ExecutedCommand> executed = exchange.Verify(command, trusted_);
-  if (!executed.ok()) co_return exchange.Unfinished(DataLoss("{}", MessageOf(executed.status())));
-  co_return executed;
+                                                       CommandHost& host,
+                                                       std::string affinity) const {
+  Connection& sandboxes = *connection_;
+  if (const std::optional<std::string> peer = sandboxes.peers.Find(affinity)) {
+    Attempt attempt =
+        co_await sandboxes.Try(sandboxes.StubFor(*peer), options, command, host, trusted_);
+    const bool is_gone = absl::IsUnavailable(attempt.result.status());
+    const bool is_full = absl::IsResourceExhausted(attempt.result.status());
+    if (is_gone) sandboxes.stubs.Erase(*peer);
+    if (is_gone || is_full) sandboxes.peers.Erase(affinity);
+    if (attempt.has_started || !(is_gone || is_full)) co_return std::move(attempt.result);
+  }
+  Attempt attempt = co_await sandboxes.Try(sandboxes.to_all, options, command, host, trusted_);
+  if (attempt.result.ok() && !affinity.empty()) sandboxes.peers.Put(affinity, attempt.peer);
+  co_return std::move(attempt.result);
 }
 
 Task<StatusOr<v1::DescribeSandboxResponse>> SandboxClient::Describe(
@@ -170,10 +227,10 @@ Task<StatusOr<v1::DescribeSandboxResponse>> SandboxClient::Describe(
   const v1::DescribeSandboxRequest request;
   v1::DescribeSandboxResponse response;
   const Status status = co_await AwaitCall([&](auto done) {
-    connection_->stub->async()->DescribeSandbox(context.get(), &request, &response,
-                                                std::move(done));
+    connection_->to_all->async()->DescribeSandbox(context.get(), &request, &response,
+                                                  std::move(done));
   });
-  CO_RETURN_IF_ERROR(Annotate(status, connection_->description));
+  CO_RETURN_IF_ERROR(context.Explain(status, connection_->description));
   co_return response;
 }
 

@@ -25,6 +25,9 @@ class CommandHost {
   // A blob that the command created. It has been checked against `digest`.
   virtual Task<Status> StoreBlob(const Digest& digest, std::string content) = 0;
 
+  // The command has been granted domains, and starts only if this succeeds.
+  virtual Task<Status> BeforeNetwork(const v1::Grants& /*grants*/) { co_return OkStatus(); }
+
   // As it comes, and so before the receipt vouches for it.
   virtual void OnOutput(const v1::Output& output) = 0;
 };
@@ -42,11 +45,16 @@ class SandboxClient {
                                                          const v1::TrustConfig& trust);
   ~SandboxClient();
 
+  const v1::Endpoint& endpoint() const;
+
   // Succeeds only if a trusted key signed a receipt for this very command, with these inputs and
   // the output that `host` was given. Otherwise it fails with DATA_LOSS, or as the RPC does. If
   // the command may have had an effect outside, the message says so.
+  //
+  // Commands go to each sandbox in turn. But one with an `affinity` goes where the last of that
+  // affinity ran, and so to a cache that has its files, unless that sandbox is full or gone.
   Task<StatusOr<ExecutedCommand>> Execute(const CallOptions& options, const v1::Command& command,
-                                          CommandHost& host) const;
+                                          CommandHost& host, std::string affinity = "") const;
 
   Task<StatusOr<v1::DescribeSandboxResponse>> Describe(const CallOptions& options) const;
 

@@ -65,9 +65,11 @@ StatusOr<PublicKey> PublicKey::Parse(std::string_view pem) {
   return PublicKey(std::move(key));
 }
 
-std::string PublicKey::ToPem() const {
-  return Capture([&](BIO* out) { return PEM_write_bio_PUBKEY(out, key_.get()); });
+std::string PublicPemOf(const evp_pkey_st& key) {
+  return Capture([&](BIO* out) { return PEM_write_bio_PUBKEY(out, &key); });
 }
+
+std::string PublicKey::ToPem() const { return PublicPemOf(*key_); }
 
 bool PublicKey::Verifies(std::string_view message, std::string_view signature) const {
   const DigestContext context(EVP_MD_CTX_new(), EVP_MD_CTX_free);

@@ -38,6 +38,9 @@ class PublicKey {
   std::string id_;
 };
 
+// The public half of any kind of key.
+std::string PublicPemOf(const evp_pkey_st& key);
+
 using KeySet = std::vector<PublicKey>;
 
 StatusOr<KeySet> LoadKeySet(const google::protobuf::RepeatedPtrField<std::string>& paths);

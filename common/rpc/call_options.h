@@ -9,6 +9,7 @@ namespace deft {
 struct CallOptions {
   std::string token;
   std::stop_token stop;
+  std::string traceparent;  // Optional.
 };
 
 }  // namespace deft

@@ -12,7 +12,24 @@
 
 namespace deft {
 
-// Connects on first use, and again after a failure.
+// Opens channels to one service. Each connects on first use, and again after a failure.
+class Dialer {
+ public:
+  static StatusOr<Dialer> Create(const v1::Endpoint& endpoint);
+
+  // Its calls go to each of the service's addresses in turn.
+  std::shared_ptr<grpc::Channel> OpenToAll() const { return Open(endpoint_.address(), true); }
+
+  // To the first of a target's addresses that answers. A ClientContext's `peer` is such a target.
+  std::shared_ptr<grpc::Channel> Open(const std::string& peer) const { return Open(peer, false); }
+
+ private:
+  std::shared_ptr<grpc::Channel> Open(const std::string& peer, bool spreads) const;
+
+  v1::Endpoint endpoint_;
+  std::shared_ptr<grpc::ChannelCredentials> credentials_;
+};
+
 StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const v1::Endpoint& endpoint);
 
 void SetBearerToken(grpc::ClientContext& context, const std::string& token);

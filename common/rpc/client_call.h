@@ -23,15 +23,23 @@ namespace deft {
 class CallContext {
  public:
   CallContext(const CallOptions& options, absl::Duration timeout)
-      : on_stop_(options.stop, [this] { context_.TryCancel(); }) {
+      : stop_(options.stop), on_stop_(options.stop, [this] { context_.TryCancel(); }) {
     SetBearerToken(context_, options.token);
+    if (!options.traceparent.empty()) context_.AddMetadata("traceparent", options.traceparent);
     context_.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
   }
 
   grpc::ClientContext* get() { return &context_; }
 
+  // The call's status, said of `service`. A service that cancels a call is shutting down.
+  Status Explain(const Status& status, std::string_view service) const {
+    if (!absl::IsCancelled(status) || stop_.stop_requested()) return Annotate(status, service);
+    return Unavailable("{}: it broke off the call", service);
+  }
+
  private:
   grpc::ClientContext context_;
+  std::stop_token stop_;
   std::stop_callback<std::function<void()>> on_stop_;
 };
 

@@ -1,19 +1,14 @@
 // What the three services' main functions share.
 #pragma once
 
+#include <csignal>
 #include <functional>
 #include <string>
 #include <string_view>
 
-#include <absl/time/time.h>
-
 #include "common/base/host_file.h"
 #include "common/base/status.h"
 #include "deft/v1/config.pb.h"
-
-namespace grpc {
-class Service;
-}
 
 namespace deft {
 
@@ -35,26 +30,10 @@ struct Launch {
 int ServiceMain(int argc, char** argv, std::string_view name, std::string_view summary,
                 const std::function<Status(const Launch&)>& run);
 
+// SIGTERM and SIGINT, which ServiceMain blocks.
+sigset_t StopSignals();
+
 // INVALID_ARGUMENT: `value`, which the configuration gives as `key`, is empty.
 Status RequireSetting(std::string_view value, std::string_view key);
-
-// A listening address that is safe to serve on, with its TLS keys read.
-struct Listener {
-  // INVALID_ARGUMENT: the address is malformed, or is beyond loopback without TLS or a mesh.
-  static StatusOr<Listener> Create(const v1::ServerConfig& config, int default_port);
-
-  std::string host;
-  int port = 0;
-  std::string certificate_pem;
-  std::string key_pem;
-  absl::Duration drain_timeout;
-};
-
-// Serves `service`, with health checks and reflection, and prints "listening on HOST:PORT". On
-// SIGTERM or SIGINT, it reports itself unhealthy, calls `drain`, and returns once the calls in
-// progress have ended or been cancelled at the drain timeout.
-Status Serve(const Launch& launch, const Listener& listener, grpc::Service& service,
-             std::string_view service_name,
-             const std::function<void(absl::Time deadline)>& drain = nullptr);
 
 }  // namespace deft

@@ -1,23 +1,18 @@
-// An ordered key-value store on RocksDB. Nothing else in Deft knows RocksDB.
+// An ordered key-value store with transactions. Only rocks.cc knows RocksDB, and only postgres*.cc
+// PostgreSQL.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "common/base/host_file.h"
-#include "common/base/status.h"
+#include <absl/time/time.h>
 
-namespace rocksdb {
-class Snapshot;
-class Transaction;
-class TransactionDB;
-}  // namespace rocksdb
+#include "common/base/status.h"
 
 namespace deft {
 
@@ -25,11 +20,19 @@ namespace deft {
 // and of no key that differs in them. The first part is the tenant, or "" for the store's own keys.
 std::string Key(std::initializer_list<std::string_view> parts);
 
+// Sorts after every key that starts with `prefix`, since keys are UTF-8.
+std::string EndOfPrefix(const std::string& prefix);
+
 // A number as a key part that sorts in numeric order.
 std::string SortableNumber(uint64_t number);
 
 // The parts of a key, or of the end of one.
 std::vector<std::string> PartsOfKey(std::string_view key);
+
+// An outage is a failure of the store and not of the request: it cannot be reached, or its disk is
+// full. It may pass. A commit that fails so may still have been applied.
+Status AsStoreOutage(Status status);
+bool IsStoreOutage(const Status& status);
 
 template <typename Message>
 StatusOr<Message> DecodeRecord(std::string_view bytes) {
@@ -46,7 +49,9 @@ class DatabaseReader {
   // Returns whether to go on.
   using Visitor = std::function<StatusOr<bool>(std::string_view key, std::string_view value)>;
 
-  StatusOr<std::optional<std::string>> Get(const std::string& key) const;
+  virtual ~DatabaseReader() = default;
+
+  virtual StatusOr<std::optional<std::string>> Get(const std::string& key) const = 0;
 
   template <typename Message>
   StatusOr<std::optional<Message>> GetRecord(const std::string& key) const {
@@ -56,55 +61,57 @@ class DatabaseReader {
     return std::optional<Message>(std::move(message));
   }
 
-  // Visits, in order, the keys that start with `prefix` and sort after `after`.
-  Status Scan(const std::string& prefix, const std::string& after, const Visitor& visit) const;
+  // Visits, in order, the keys that start with `prefix` and sort after `after`. Outside a snapshot,
+  // it may see commits that are made meanwhile.
+  virtual Status Scan(const std::string& prefix, const std::string& after,
+                      const Visitor& visit) const = 0;
 
- protected:
-  friend class Database;
-
-  rocksdb::TransactionDB* db_ = nullptr;
-  rocksdb::Transaction* transaction_ = nullptr;
-  const rocksdb::Snapshot* snapshot_ = nullptr;
+  // The first `limit` of the keys that Scan would visit.
+  StatusOr<std::vector<std::string>> Keys(const std::string& prefix, size_t limit = SIZE_MAX,
+                                          const std::string& after = "") const;
 };
 
+// A write's failure may be reported by a later call.
 class Transaction : public DatabaseReader {
  public:
   // Waits for, then shuts out, every other transaction that locks `key`. Only these locks order
   // transactions, so lock a key that stands for what you will read and write, and take several
   // locks in one fixed order.
-  Status Lock(const std::string& key);
+  virtual Status Lock(const std::string& key) = 0;
 
-  Status Put(const std::string& key, std::string_view value);
-  Status Delete(const std::string& key);
+  virtual Status Put(const std::string& key, std::string_view value) = 0;
+  virtual Status Delete(const std::string& key) = 0;
 
   // Deletes the keys that start with `prefix`, and returns how many there were.
-  StatusOr<size_t> DeleteAll(const std::string& prefix);
+  virtual StatusOr<size_t> DeleteAll(const std::string& prefix) = 0;
 };
 
-// Thread-safe. Every call may block on the disk.
+// Thread-safe. Every call may block.
 class Database : public DatabaseReader {
  public:
-  // Opens the store in `folder`, or creates it, and marks it as `kind` at format `version`.
-  //
-  // FAILED_PRECONDITION: it is another kind or format of store, or another process has it open.
-  static StatusOr<std::unique_ptr<Database>> Open(const fs::path& folder, std::string_view kind,
-                                                  int version);
-  ~Database();
+  using Change = std::function<Status(Transaction&)>;
 
   // Applies all that `change` writes, or nothing if it fails. Durable once OK is returned.
   // Concurrent commits share one disk sync.
-  Status Commit(const std::function<Status(Transaction&)>& change);
+  virtual Status Commit(const Change& change) = 0;
 
-  // Writes without waiting for the disk. The value is durable once any later Commit is.
-  Status Stage(const std::string& key, std::string_view value);
+  // As Commit, but it need only be durable once a later Commit is.
+  virtual Status Stage(const Change& change) = 0;
 
   // Calls `read` with a view that no commit changes.
-  Status ReadSnapshot(const std::function<Status(const DatabaseReader&)>& read) const;
+  virtual Status ReadSnapshot(const std::function<Status(const DatabaseReader&)>& read) const = 0;
 
- private:
-  explicit Database(rocksdb::TransactionDB* db);
+  // Whether other processes can have it open too.
+  virtual bool is_shared() const = 0;
 
-  std::unique_ptr<rocksdb::TransactionDB> owned_;
+  // Rolls back whatever the process of that name has in progress, and so frees its locks.
+  virtual Status AbortTransactionsOf(const std::string& process) = 0;
+
+  // By the one clock that all of those processes can agree on.
+  virtual StatusOr<absl::Time> Now() const = 0;
+
+  // Drops what has been deleted from the database's own files. It may rewrite them all.
+  virtual Status Scrub() = 0;
 };
 
 }  // namespace deft

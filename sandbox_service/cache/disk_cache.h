@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "common/async/ticker.h"
 #include "common/auth/caller.h"
 #include "common/base/host_file.h"
 #include "common/base/lru_cache.h"
@@ -53,7 +54,13 @@ class DiskCache {
     std::string name_;
   };
 
-  DiskCache(fs::path folder, uint64_t bytes) : folder_(std::move(folder)), items_(bytes) {}
+  // What is idle for `max_idle` goes, so that a deleted thread's files do not stay here.
+  DiskCache(fs::path folder, uint64_t bytes, absl::Duration max_idle)
+      : folder_(std::move(folder)),
+        items_(bytes),
+        expiry_(max_idle / 10, [this, max_idle](std::stop_token) {
+          items_.EraseIdle(absl::ToChronoNanoseconds(max_idle));
+        }) {}
 
   // Knowing a digest grants nothing, so callers share nothing: each user has a partition of their
   // own. The exceptions are the other services, which authorise every digest that they name, and
@@ -63,6 +70,7 @@ class DiskCache {
  private:
   const fs::path folder_;
   LruCache<std::shared_ptr<const CacheItem>> items_;
+  Ticker expiry_;
 };
 
 }  // namespace deft::sandbox

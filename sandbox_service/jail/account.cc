@@ -10,7 +10,7 @@ namespace deft::sandbox {
 
 Status LeaveRoot(const std::string& user) {
   if (getuid() != 0 && geteuid() != 0) return OkStatus();
-  const passwd* account = getpwnam(user.c_str());  // NOLINT(concurrency-mt-unsafe): no threads yet.
+  const passwd* account = getpwnam(user.c_str());  // NOLINT(concurrency-mt-unsafe): the only call.
   if (account == nullptr || account->pw_uid == 0) {
     return InvalidArgument("sandbox.user must name an account other than root, not {}",
                            Quote(user));

@@ -1,7 +1,5 @@
 #include "sandbox_service/rpc/sandbox_service.h"
 
-#include "common/rpc/authenticate.h"
-
 namespace deft::sandbox {
 namespace {
 
@@ -30,7 +28,7 @@ class StreamPeer final : public Peer {
 }  // namespace
 
 grpc::Status SandboxService::Execute(grpc::ServerContext* context, Stream* stream) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     StreamPeer peer(*context, *stream, stalls_);
     return executor_.Execute(caller, peer);
   });
@@ -39,7 +37,7 @@ grpc::Status SandboxService::Execute(grpc::ServerContext* context, Stream* strea
 grpc::Status SandboxService::DescribeSandbox(grpc::ServerContext* context,
                                              const v1::DescribeSandboxRequest* /*request*/,
                                              v1::DescribeSandboxResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, executor_.Describe(caller));
   });
 }

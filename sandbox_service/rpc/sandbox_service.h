@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/auth/token.h"
+#include "common/rpc/admission.h"
 #include "deft/v1/sandbox.grpc.pb.h"
 #include "sandbox_service/executor.h"
 #include "sandbox_service/rpc/stall_guard.h"
@@ -12,8 +12,8 @@ class SandboxService final : public v1::SandboxService::Service {
  public:
   using Stream = grpc::ServerReaderWriter<v1::ExecuteResponse, v1::ExecuteRequest>;
 
-  SandboxService(CommandExecutor& executor, const TokenVerifier& tokens, absl::Duration max_stall)
-      : executor_(executor), tokens_(tokens), stalls_(max_stall) {}
+  SandboxService(CommandExecutor& executor, Admission& admission, absl::Duration max_stall)
+      : executor_(executor), admission_(admission), stalls_(max_stall) {}
 
   grpc::Status Execute(grpc::ServerContext* context, Stream* stream) override;
   grpc::Status DescribeSandbox(grpc::ServerContext* context,
@@ -22,7 +22,7 @@ class SandboxService final : public v1::SandboxService::Service {
 
  private:
   CommandExecutor& executor_;
-  const TokenVerifier& tokens_;
+  Admission& admission_;
   StallGuard stalls_;
 };
 

@@ -24,8 +24,8 @@ need_packages() {
 # Puts the test and lint tools on PATH. They are installed once for each set of versions, in the
 # user's cache, where every checkout shares them.
 need_tools() {
-  need_packages ca-certificates chromium curl git nodejs openssl python3-pip python3-venv \
-    rocksdb-tools wget
+  need_packages ca-certificates chromium curl dpkg-dev file git nodejs openssl python3-pip \
+    python3-venv rocksdb-tools wget
   command -v npm >/dev/null || need_packages npm
   local versions tools
   versions=$(cat scripts/support/{requirements.txt,install_programs.py} | sha256sum | cut -c1-12)
@@ -36,7 +36,7 @@ need_tools() {
     "$tools/python/bin/pip" install --quiet -r scripts/support/requirements.txt
     "$tools/python/bin/python" scripts/support/install_programs.py "$tools/programs"
     # Only these go on PATH, where CMake would otherwise find conda-forge's libraries too.
-    ln -s "$tools"/programs/bin/{buf,clang-format,clang-tidy,grpcurl,prometheus,promtool} \
+    ln -s "$tools"/programs/bin/{buf,clang-format,clang-tidy,grpcurl,prometheus} \
       "$tools"/programs/bin/{initdb,pg_dump,postgres,psql} \
       "$tools"/programs/bin/{docker-compose,etcd,helm,kube-apiserver,kubectl} "$tools/python/bin"
     touch "$tools/complete"

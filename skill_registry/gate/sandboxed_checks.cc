@@ -13,6 +13,7 @@
 #include "common/command/limits.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
+#include "common/rpc/retry.h"
 #include "common/skill/needs.h"
 #include "common/skill/pack.h"
 #include "skill_registry/gate/sarif.h"
@@ -36,6 +37,16 @@ v1::GateRun RunOf(std::string name, std::string command, const ExecutedCommand& 
                                  ? DescribeTermination(executed.receipt)
                                  : fmt::format("Exit code {}", outcome.exit_code())));
   return run;
+}
+
+// A check has no network, so it is safe to repeat.
+Task<StatusOr<ExecutedCommand>> ExecuteWithRetries(const SandboxClient& sandbox,
+                                                   const CallOptions& options,
+                                                   const v1::Command& command, MemoryHost& host) {
+  for (OutageRetries retries(sandbox.endpoint());; host.ClearOutput()) {
+    StatusOr<ExecutedCommand> executed = co_await sandbox.Execute(options, command, host);
+    if (!co_await retries.After(executed.status(), options.stop)) co_return executed;
+  }
 }
 
 }  // namespace
@@ -93,8 +104,11 @@ StatusOr<ExecutedCommand> SandboxedChecks::Execute(const Caller& submitter,
   command.set_skill_set_digest(host.Offer(set.SerializeAsString()));
   *command.mutable_limits()->mutable_timeout() = ToProto(timeout_);
   const CallOptions options{MintToken({submitter.tenant, submitter.user}, kRegistryName,
-                                      kSandboxName, absl::Now() + absl::Minutes(5), key_)};
-  StatusOr<ExecutedCommand> executed = tasks_.BlockOn(sandbox_->Execute(options, command, host));
+                                      kSandboxName, absl::Now() + absl::Minutes(5), key_),
+                            {},
+                            submitter.traceparent};
+  StatusOr<ExecutedCommand> executed =
+      tasks_.BlockOn(ExecuteWithRetries(*sandbox_, options, command, host));
   if (executed.ok()) return executed;
   // Whatever it is, it is not the submitter's credential.
   return Status(absl::IsInvalidArgument(executed.status()) ? StatusCode::kInvalidArgument

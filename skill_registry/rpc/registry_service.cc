@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "common/rpc/authenticate.h"
+#include "common/base/limits.h"
 
 namespace deft::registry {
 
 grpc::Status RegistryService::PublishSkill(Context* context,
                                            grpc::ServerReader<v1::PublishSkillRequest>* reader,
                                            v1::PublishSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) -> Status {
+  return admission_.Handle(*context, [&](const Caller& caller) -> Status {
     v1::PublishSkillRequest request;
     if (!reader->Read(&request) || !request.has_header()) {
       return InvalidArgument("the first message must be a header");
@@ -17,8 +17,12 @@ grpc::Status RegistryService::PublishSkill(Context* context,
     ASSIGN_OR_RETURN(const PublishTicket ticket,
                      registry_.submissions.Admit(caller, request.header()));
     BundleReceiver receiver;
-    while (reader->Read(&request)) {
+    std::vector<Capacity::Share> room;  // A chunk's worth each.
+    for (size_t bytes = 0; reader->Read(&request);) {
       if (!request.has_chunk()) return InvalidArgument("only chunks may follow the header");
+      for (bytes += request.chunk().data().size(); bytes > room.size() * kChunkBytes;) {
+        ASSIGN_OR_RETURN(room.emplace_back(), admission_.TakeRoom(caller, kChunkBytes));
+      }
       RETURN_IF_ERROR(receiver.Add(request.chunk()));
     }
     ASSIGN_OR_RETURN(const SkillBundle bundle, std::move(receiver).Finish());
@@ -28,7 +32,7 @@ grpc::Status RegistryService::PublishSkill(Context* context,
 
 grpc::Status RegistryService::FetchSkill(Context* context, const v1::FetchSkillRequest* request,
                                          grpc::ServerWriter<v1::FetchSkillResponse>* writer) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return registry_.catalog.Fetch(caller, *request,
                                    [&](const auto& part) { return writer->Write(part); });
   });
@@ -36,7 +40,7 @@ grpc::Status RegistryService::FetchSkill(Context* context, const v1::FetchSkillR
 
 grpc::Status RegistryService::Backup(Context* context, const v1::BackupRequest* /*request*/,
                                      grpc::ServerWriter<v1::BackupResponse>* writer) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return registry_.maintenance.Backup(caller, [&](std::string part) {
       v1::BackupResponse response;
       response.set_part(std::move(part));
@@ -48,7 +52,7 @@ grpc::Status RegistryService::Backup(Context* context, const v1::BackupRequest* 
 grpc::Status RegistryService::Restore(Context* context,
                                       grpc::ServerReader<v1::RestoreRequest>* reader,
                                       v1::RestoreResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     v1::RestoreRequest request;
     bool has_unused = reader->Read(&request);
     const auto receive = [&]() -> std::optional<std::string> {
@@ -62,14 +66,14 @@ grpc::Status RegistryService::Restore(Context* context,
 grpc::Status RegistryService::ListSubmissions(Context* context,
                                               const v1::ListSubmissionsRequest* request,
                                               v1::ListSubmissionsResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.catalog.ListSubmissions(caller, *request));
   });
 }
 
 grpc::Status RegistryService::ApproveSkill(Context* context, const v1::ApproveSkillRequest* request,
                                            v1::ApproveSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill_version(),
                     registry_.submissions.Approve(caller, *request));
   });
@@ -77,7 +81,7 @@ grpc::Status RegistryService::ApproveSkill(Context* context, const v1::ApproveSk
 
 grpc::Status RegistryService::RejectSkill(Context* context, const v1::RejectSkillRequest* request,
                                           v1::RejectSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill_version(),
                     registry_.submissions.Reject(caller, *request));
   });
@@ -86,7 +90,7 @@ grpc::Status RegistryService::RejectSkill(Context* context, const v1::RejectSkil
 grpc::Status RegistryService::WaiveFindings(Context* context,
                                             const v1::WaiveFindingsRequest* request,
                                             v1::WaiveFindingsResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill_version(),
                     registry_.submissions.Waive(caller, *request));
   });
@@ -94,7 +98,7 @@ grpc::Status RegistryService::WaiveFindings(Context* context,
 
 grpc::Status RegistryService::SignSkill(Context* context, const v1::SignSkillRequest* request,
                                         v1::SignSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill_version(),
                     registry_.submissions.Sign(caller, *request));
   });
@@ -102,7 +106,7 @@ grpc::Status RegistryService::SignSkill(Context* context, const v1::SignSkillReq
 
 grpc::Status RegistryService::TagSkill(Context* context, const v1::TagSkillRequest* request,
                                        v1::TagSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill(), registry_.releases.Tag(caller, *request));
   });
 }
@@ -110,42 +114,42 @@ grpc::Status RegistryService::TagSkill(Context* context, const v1::TagSkillReque
 grpc::Status RegistryService::DeprecateSkill(Context* context,
                                              const v1::DeprecateSkillRequest* request,
                                              v1::DeprecateSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill(), registry_.releases.Deprecate(caller, *request));
   });
 }
 
 grpc::Status RegistryService::RevokeSkill(Context* context, const v1::RevokeSkillRequest* request,
                                           v1::RevokeSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill(), registry_.releases.Revoke(caller, *request));
   });
 }
 
 grpc::Status RegistryService::RevokeKey(Context* context, const v1::RevokeKeyRequest* request,
                                         v1::RevokeKeyResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.releases.RevokeKey(caller, *request));
   });
 }
 
 grpc::Status RegistryService::GetSkill(Context* context, const v1::GetSkillRequest* request,
                                        v1::GetSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill(), registry_.catalog.Get(caller, *request));
   });
 }
 
 grpc::Status RegistryService::ListSkills(Context* context, const v1::ListSkillsRequest* request,
                                          v1::ListSkillsResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.catalog.List(caller, *request));
   });
 }
 
 grpc::Status RegistryService::ResolveSkill(Context* context, const v1::ResolveSkillRequest* request,
                                            v1::ResolveSkillResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_skill_version(),
                     registry_.catalog.Resolve(caller, *request));
   });
@@ -153,14 +157,14 @@ grpc::Status RegistryService::ResolveSkill(Context* context, const v1::ResolveSk
 
 grpc::Status RegistryService::GetSbom(Context* context, const v1::GetSbomRequest* request,
                                       v1::GetSbomResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response->mutable_sbom(), registry_.catalog.GetSbom(caller, request->id()));
   });
 }
 
 grpc::Status RegistryService::GetIndex(Context* context, const v1::GetIndexRequest* request,
                                        v1::GetIndexResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.catalog.GetIndex(caller, *request,
                                                           [&] { return context->IsCancelled(); }));
   });
@@ -168,14 +172,14 @@ grpc::Status RegistryService::GetIndex(Context* context, const v1::GetIndexReque
 
 grpc::Status RegistryService::GetPolicy(Context* context, const v1::GetPolicyRequest* request,
                                         v1::GetPolicyResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.namespaces.GetPolicy(caller, *request));
   });
 }
 
 grpc::Status RegistryService::SetPolicy(Context* context, const v1::SetPolicyRequest* request,
                                         v1::SetPolicyResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.namespaces.SetPolicy(caller, *request));
   });
 }
@@ -183,21 +187,21 @@ grpc::Status RegistryService::SetPolicy(Context* context, const v1::SetPolicyReq
 grpc::Status RegistryService::ListAuditEntries(Context* context,
                                                const v1::ListAuditEntriesRequest* request,
                                                v1::ListAuditEntriesResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.catalog.ListAuditEntries(caller, *request));
   });
 }
 
 grpc::Status RegistryService::CheckStore(Context* context, const v1::CheckStoreRequest* /*request*/,
                                          v1::CheckStoreResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.maintenance.Check(caller));
   });
 }
 
 grpc::Status RegistryService::CollectBlobs(Context* context, const v1::CollectBlobsRequest* request,
                                            v1::CollectBlobsResponse* response) {
-  return HandleCall(*context, tokens_, [&](const Caller& caller) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.maintenance.Collect(caller, request->validate_only()));
   });
 }

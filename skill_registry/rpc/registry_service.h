@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/auth/token.h"
+#include "common/rpc/admission.h"
 #include "deft/v1/registry.grpc.pb.h"
 #include "skill_registry/admin/maintenance.h"
 #include "skill_registry/catalog.h"
@@ -22,8 +22,8 @@ struct Registry {
 // little beside the rest: a jail, a backup, or an agent service's watch of a namespace.
 class RegistryService final : public v1::RegistryService::Service {
  public:
-  RegistryService(Registry registry, const TokenVerifier& tokens)
-      : registry_(registry), tokens_(tokens) {}
+  RegistryService(Registry registry, Admission& admission)
+      : registry_(registry), admission_(admission) {}
 
  private:
   using Context = grpc::ServerContext;
@@ -77,7 +77,7 @@ class RegistryService final : public v1::RegistryService::Service {
                             v1::CollectBlobsResponse* response) override;
 
   Registry registry_;
-  const TokenVerifier& tokens_;
+  Admission& admission_;
 };
 
 }  // namespace deft::registry

@@ -2,10 +2,15 @@
 
 #include <utility>
 
+#include "common/storage/format.h"
+#include "common/storage/rocks.h"
+
 namespace deft::registry {
 
 StatusOr<std::unique_ptr<SkillStore>> SkillStore::Open(const fs::path& folder) {
-  ASSIGN_OR_RETURN(auto database, Database::Open(folder, kStoreKind, kStoreFormat));
+  ASSIGN_OR_RETURN(auto database, OpenRocks(folder));
+  static_assert(kStoreFormat == 1, "each later format needs a migration here");
+  RETURN_IF_ERROR(UpgradeFormat(*database, kStoreKind, {}));
   return std::unique_ptr<SkillStore>(new SkillStore(std::move(database)));
 }
 

@@ -8,6 +8,7 @@
 
 #include <absl/time/time.h>
 
+#include "common/base/host_file.h"
 #include "common/base/mutex.h"
 #include "common/base/status.h"
 #include "skill_registry/store/namespace.h"
@@ -34,7 +35,8 @@ class SkillStore {
 
   // For a blob, which nothing refers to until a later change does.
   Status Stage(const std::string& key, std::string_view content) {
-    return database_->Stage(key, content);
+    return database_->Stage(
+        [&](Transaction& transaction) { return transaction.Put(key, content); });
   }
 
   // Rises after each change to any index.

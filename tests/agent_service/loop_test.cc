@@ -2,8 +2,9 @@
 
 #include <utility>
 
-#include "agent_service/store/rocks_store.h"
+#include "agent_service/store/database_store.h"
 #include "agent_service/tools/write_tools.h"
+#include "common/storage/rocks.h"
 #include "tests/support/testing.h"
 
 namespace deft::agent {
@@ -84,8 +85,8 @@ class LoopTest : public testing::Test {
     order.mutable_opening(0)->mutable_run_started();
     const Lease lease =
         store_->BeginRun({"acme", "ada", "t"}, order, v1::IF_BUSY_REJECT)->lease.value();
-    run_.emplace(RunServices{*store_, workers_, workers_, feed_}, Caller{"acme", "ada"}, "run",
-                 lease, std::stop_source());
+    run_.emplace(RunServices{*store_, workers_, workers_, feed_}, Caller{"acme", "ada"}, lease,
+                 std::make_shared<RunControl>());
     return workers_.BlockOn(RunLoop(agent, *run_));
   }
 
@@ -94,7 +95,8 @@ class LoopTest : public testing::Test {
   }
 
   const TemporaryFolder folder_;
-  const std::unique_ptr<Store> store_ = OpenRocksStore(folder_.path()).value();
+  const std::unique_ptr<Store> store_ =
+      OpenStore(OpenRocks(folder_.path()).value(), "replica").value();
   Workers workers_{2};
   Feed feed_;
   std::optional<agent::Run> run_;

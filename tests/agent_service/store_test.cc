@@ -1,23 +1,40 @@
 #include <random>
 #include <thread>
 
-#include "agent_service/store/rocks_store.h"
+#include "agent_service/store/database_store.h"
 #include "common/base/limits.h"
 #include "common/files/tree.h"
-#include "tests/support/testing.h"
+#include "tests/support/databases.h"
 
 namespace deft::agent {
 namespace {
 
 using testing::ElementsAre;
 
-class StoreTest : public testing::Test {
+class StoreTest : public DatabaseFixture {
  protected:
-  Lease Begin() {
+  StoreTest() {
+    std::unique_ptr<Database> database = OpenDatabase();
+    database_ = database.get();
+    store_ = OpenStore(std::move(database), "replica").value();
+    CHECK(store_->TouchThread(thread_).ok());
+    CHECK(store_->PutBlob(Holder::Of(thread_), Digest::Of(""), "").ok());
+  }
+
+  Lease Begin(const std::string& run_id = "run") {
     RunOrder order;
-    order.add_opening()->set_run_id("run");
+    order.set_request_id(run_id);
+    order.add_opening()->set_run_id(run_id);
     order.mutable_opening(0)->mutable_run_started();
     return store_->BeginRun(thread_, order, v1::IF_BUSY_REJECT).value().lease.value();
+  }
+
+  TakenRun TakeOver() { return store_->TakeWork(store_->ListWork()->at(0))->value(); }
+
+  Status Finish(const Lease& lease) {
+    std::vector<v1::Event> end(1);
+    end[0].mutable_run_finished();
+    return store_->Append(lease, end, {});
   }
 
   Status Append(const Lease& lease, const std::vector<FileWrite>& writes = {}) {
@@ -49,28 +66,105 @@ class StoreTest : public testing::Test {
     return paths;
   }
 
-  const TemporaryFolder folder_;
-  const std::unique_ptr<Store> store_ = OpenRocksStore(folder_.path()).value();
+  Database* database_ = nullptr;
+  std::unique_ptr<Store> store_;
   const ThreadKey thread_{"acme", "ada", "t"};
   const VolumeKey volume_{"acme", "ada", "t", "/workspace"};
 };
 
-TEST_F(StoreTest, AWriterThatWasTakenOverCannotWrite) {
+INSTANTIATE_TEST_SUITE_P(Each, StoreTest, EachDatabase(), NameOfDatabase);
+
+TEST_P(StoreTest, AWriterThatWasTakenOverCannotWrite) {
   const Lease old = Begin();
-  const Lease taken = store_->TakeOverRuns().value().at(0).lease.value();
+  const Lease taken = TakeOver().lease;
   EXPECT_THAT(Append(old, {Write(File("a"), 0)}),
               FailsWith(StatusCode::kFailedPrecondition, "no longer holds"));
   EXPECT_THAT(Paths(), ElementsAre());
+  EXPECT_TRUE(store_->GetEvent(thread_, 2)->has_run_taken_over());
 
-  std::vector<v1::Event> end(1);
-  end[0].mutable_run_finished();
-  ASSERT_THAT(store_->Append(taken, end, {}), IsOk());
-  EXPECT_EQ(end[0].sequence(), 2);
+  ASSERT_THAT(Finish(taken), IsOk());
   EXPECT_THAT(Append(taken), FailsWith(StatusCode::kFailedPrecondition, "no longer holds"));
-  EXPECT_TRUE(store_->TakeOverRuns()->empty());
+  EXPECT_TRUE(store_->ListWork()->empty());
+
+  ASSERT_THAT(store_->DeleteThread(thread_), IsOk());
+  ASSERT_EQ(Begin("another").fence, old.fence);
+  EXPECT_THAT(Append(old), FailsWith(StatusCode::kFailedPrecondition, "no longer holds"));
 }
 
-TEST_F(StoreTest, AnEventAndItsFilesCommitTogetherOrNotAtAll) {
+TEST_P(StoreTest, ARunThatKeepsBeingCutOffIsGivenUpOnUnlessItGetsFurther) {
+  Lease lease = Begin();
+  for (int round = 0; round < 2; ++round) {
+    ASSERT_THAT(Append(lease), IsOk());
+    for (uint32_t times = 1; times < kMaxInterruptions; ++times) {
+      const TakenRun taken = TakeOver();
+      ASSERT_THAT(taken.verdict, IsOk());
+      lease = taken.lease;
+    }
+  }
+  EXPECT_THAT(TakeOver().verdict, FailsWith(StatusCode::kAborted, "cut off too often"));
+}
+
+TEST_P(StoreTest, ACancellationOutlastsItsReplicaAndBeatsAPause) {
+  const Lease lease = Begin();
+  EXPECT_EQ(store_->CancelRun(thread_, "").value(), "run");
+  std::vector<v1::Event> pause(1);
+  pause[0].mutable_run_paused();
+  EXPECT_THAT(store_->Append(lease, pause, {}), FailsWith(StatusCode::kCancelled, ""));
+  EXPECT_EQ(store_->ListCancelled()->size(), 1);
+  const TakenRun taken = TakeOver();
+  EXPECT_THAT(taken.verdict, FailsWith(StatusCode::kCancelled, ""));
+  ASSERT_THAT(Finish(taken.lease), IsOk());
+  EXPECT_TRUE(store_->ListCancelled()->empty());
+}
+
+TEST_P(StoreTest, ABlobGoesWithItsLastHolderAndNothingElseIsLeft) {
+  const Digest digest = Digest::Of("shared");
+  const v1::FileEntry file = RegularEntry("a", digest, 6, false);
+  const VolumeKey memories{"acme", "ada", "", "/memories"};
+  FileWrite remember = Write(file, 0);
+  remember.volume = memories;
+  ASSERT_THAT(store_->PutBlob(Holder::Of(thread_), digest, "shared"), IsOk());
+  const Lease lease = Begin();
+  ASSERT_THAT(Append(lease, {Write(file, 0), remember}), IsOk());
+  ASSERT_THAT(Finish(lease), IsOk());
+
+  ASSERT_THAT(store_->DeleteThread(thread_), IsOk());
+  ASSERT_THAT(store_->PurgeFileVersions(memories, "a"), IsOk());  // The file itself is still there.
+  EXPECT_EQ(store_->GetBlob("acme", digest).value(), "shared");
+  ASSERT_THAT(store_->DeleteUserFiles("acme", "ada"), IsOk());
+  EXPECT_THAT(store_->PutBlob(Holder::Of(thread_), digest, "shared"),
+              FailsWith(StatusCode::kNotFound, ""));
+  EXPECT_THAT(Commit({Write(FolderEntry("late"), 0)}), FailsWith(StatusCode::kNotFound, ""));
+  EXPECT_THAT(Commit({remember}), FailsWith(StatusCode::kAborted, "content was deleted"));
+  ASSERT_THAT(store_->Scrub(), IsOk());
+  const auto is_empty_total = [](std::string_view key, std::string_view value) {
+    const std::string table = PartsOfKey(key)[1];
+    EXPECT_TRUE(table == "format" || table == "tenant" || (table == "usage" && value.empty()))
+        << table;
+    return true;
+  };
+  ASSERT_THAT(database_->Scan("", "", is_empty_total), IsOk());
+}
+
+TEST_P(StoreTest, AThreadThatIsDeletedWhileOthersPutTheSameBlobTakesNothingOfTheirs) {
+  const Digest digest = Digest::Of("same");
+  const auto churn = [&](const ThreadKey& own) {
+    for (int round = 0; round < 40; ++round) {
+      ASSERT_THAT(store_->TouchThread(own), IsOk());
+      ASSERT_THAT(store_->PutBlob(Holder::Of(own), digest, "same"), IsOk());
+      ASSERT_THAT(store_->GetBlob("acme", digest), IsOk());
+      ASSERT_THAT(store_->DeleteThread(own), IsOk());
+    }
+  };
+  {
+    std::vector<std::jthread> threads(4);
+    for (size_t i = 0; i < threads.size(); ++i)
+      threads[i] = std::jthread(churn, ThreadKey{"acme", "ada", std::to_string(i)});
+  }
+  EXPECT_THAT(store_->GetBlob("acme", digest), FailsWith(StatusCode::kDataLoss, "no blob"));
+}
+
+TEST_P(StoreTest, AnEventAndItsFilesCommitTogetherOrNotAtAll) {
   const Lease lease = Begin();
   ASSERT_THAT(Append(lease, {Write(File("a"), 0)}), IsOk());
   EXPECT_THAT(Append(lease, {Write(File("b"), 0), Write(File("a"), 0)}),
@@ -79,14 +173,14 @@ TEST_F(StoreTest, AnEventAndItsFilesCommitTogetherOrNotAtAll) {
   EXPECT_EQ(store_->ReadEvents(thread_, 0)->size(), 2);
 }
 
-TEST_F(StoreTest, AFileThatWasDeletedAndMadeAgainHasANewVersion) {
+TEST_P(StoreTest, AFileThatWasDeletedAndMadeAgainHasANewVersion) {
   const uint64_t first = Commit({Write(File("a"), 0)}).value();
   ASSERT_THAT(Commit({Write(File("a"), first, true)}), IsOk());
   ASSERT_THAT(Commit({Write(File("a"), 0)}), IsOk());
   EXPECT_THAT(Commit({Write(File("a"), first)}), FailsWith(StatusCode::kAborted, ""));
 }
 
-TEST_F(StoreTest, AListingKeepsToItsFolder) {
+TEST_P(StoreTest, AListingKeepsToItsFolder) {
   ASSERT_THAT(
       Commit({Write(FolderEntry("a"), 0), Write(FolderEntry("a/b"), 0), Write(File("a/b/c"), 0),
               Write(FolderEntry("ab"), 0), Write(File("ab/d"), 0)}),
@@ -96,7 +190,7 @@ TEST_F(StoreTest, AListingKeepsToItsFolder) {
   EXPECT_THAT(Paths("a", true), ElementsAre("a/b", "a/b/c"));
 }
 
-TEST_F(StoreTest, AMountFillsToItsLimitsAndNoFurther) {
+TEST_P(StoreTest, AMountFillsToItsLimitsAndNoFurther) {
   const uint64_t version = Commit({Write(File("big", kMaxMountBytes), 0)}).value();
   EXPECT_THAT(Commit({Write(File("more", 1), 0)}),
               FailsWith(StatusCode::kResourceExhausted, "1 GiB"));
@@ -109,7 +203,7 @@ TEST_F(StoreTest, AMountFillsToItsLimitsAndNoFurther) {
               FailsWith(StatusCode::kResourceExhausted, "50,000"));
 }
 
-TEST_F(StoreTest, NoSequenceOfWritesLeavesAnEntryWithoutItsFolder) {
+TEST_P(StoreTest, NoSequenceOfWritesLeavesAnEntryWithoutItsFolder) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat exactly.
   const std::vector<std::string> paths = {"a", "a/b", "a/b/c", "a/d", "e"};
   int applied = 0;
@@ -127,7 +221,7 @@ TEST_F(StoreTest, NoSequenceOfWritesLeavesAnEntryWithoutItsFolder) {
   EXPECT_THAT(applied, testing::AllOf(testing::Gt(100), testing::Lt(500)));
 }
 
-TEST_F(StoreTest, RacingWritersLoseNoUpdateAndLeaveNoGap) {
+TEST_P(StoreTest, RacingWritersLoseNoUpdateAndLeaveNoGap) {
   const Lease lease = Begin();
   const auto count_up = [&] {
     for (int done = 0; done < 25;) {
@@ -145,9 +239,9 @@ TEST_F(StoreTest, RacingWritersLoseNoUpdateAndLeaveNoGap) {
   EXPECT_EQ(events.back().sequence(), 201);
 }
 
-TEST_F(StoreTest, ABlobIsItsTenantsAlone) {
+TEST_P(StoreTest, ABlobIsItsTenantsAlone) {
   const Digest digest = Digest::Of("secret");
-  ASSERT_THAT(store_->PutBlob("acme", digest, "secret"), IsOk());
+  ASSERT_THAT(store_->PutBlob(Holder::OfTenant("acme"), digest, "secret"), IsOk());
   EXPECT_EQ(store_->GetBlob("acme", digest).value(), "secret");
   EXPECT_THAT(store_->GetBlob("globex", digest), FailsWith(StatusCode::kDataLoss, "no blob"));
 }

@@ -1,48 +1,102 @@
 #include "common/storage/database.h"
 
-#include "tests/support/testing.h"
+#include <map>
+#include <random>
+
+#include "common/base/limits.h"
+#include "common/storage/format.h"
+#include "tests/support/databases.h"
 
 namespace deft {
 namespace {
 
-TEST(DatabaseTest, OpensOnlyItsOwnKindAndFormat) {
-  const TemporaryFolder folder;
-  ASSERT_THAT(Database::Open(folder.path(), "deft-agent", 2), IsOk());
-  EXPECT_THAT(Database::Open(folder.path(), "deft-agent", 1),
-              FailsWith(StatusCode::kFailedPrecondition, "has the format \"deft-agent 2\""));
-  EXPECT_THAT(Database::Open(folder.path(), "deft-registry", 2),
-              FailsWith(StatusCode::kFailedPrecondition, "this program reads \"deft-registry 2\""));
-  EXPECT_THAT(Database::Open(folder.path(), "deft-agent", 2), IsOk());
+class DatabaseTest : public DatabaseFixture {
+ protected:
+  Status Put(const std::string& key, std::string_view value) const {
+    return database_->Stage([&](Transaction& transaction) { return transaction.Put(key, value); });
+  }
+
+  const std::unique_ptr<Database> database_ = OpenDatabase();
+};
+
+INSTANTIATE_TEST_SUITE_P(Each, DatabaseTest, EachDatabase(), NameOfDatabase);
+
+TEST_P(DatabaseTest, MigratesInOrderAndRefusesANewerFormatOrAnotherKind) {
+  std::string ran;
+  const auto step = [&](char name, const Status& outcome = {}) -> Migration {
+    return [&, name, outcome](Database&) {
+      ran += name;
+      return outcome;
+    };
+  };
+  ASSERT_THAT(UpgradeFormat(*database_, "deft-agent", {}), IsOk());
+  EXPECT_THAT(UpgradeFormat(*database_, "deft-agent", {step('a'), step('b', Aborted("cut off"))}),
+              FailsWith(StatusCode::kAborted, "cut off"));
+  ASSERT_THAT(UpgradeFormat(*database_, "deft-agent", {step('a'), step('b')}), IsOk());
+  ASSERT_THAT(UpgradeFormat(*database_, "deft-agent", {step('a'), step('b')}), IsOk());
+  EXPECT_THAT(UpgradeFormat(*database_, "deft-agent", {step('a')}),
+              FailsWith(StatusCode::kFailedPrecondition, "has the format \"deft-agent 3\""));
+  EXPECT_THAT(UpgradeFormat(*database_, "deft-registry", {step('a'), step('b')}),
+              FailsWith(StatusCode::kFailedPrecondition, "this program reads \"deft-registry 3\""));
+  EXPECT_EQ(ran, "abb");
 }
 
-TEST(DatabaseTest, AFailedCommitWritesNothing) {
-  const TemporaryFolder folder;
-  const auto database = Database::Open(folder.path(), "test", 1).value();
-  const Status status = database->Commit([](Transaction& transaction) -> Status {
+TEST_P(DatabaseTest, AScanAgreesWithAMapWhateverTheSizesOfItsValues) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat exactly.
+  std::map<std::string, std::string> expected;
+  ASSERT_THAT(database_->Commit([&](Transaction& transaction) -> Status {
+    for (int i = 0; i < 700; ++i) {
+      const std::string key = Key({"t", std::to_string(random() % 1'000)});
+      expected[key].assign(i % 100 == 0 ? kMiB + i - 300 : random() % 3, static_cast<char>(i));
+      RETURN_IF_ERROR(transaction.Put(key, expected[key]));
+    }
+    return OkStatus();
+  }),
+              IsOk());
+  std::vector<std::pair<const std::string, std::string>> seen;
+  ASSERT_THAT(database_->Scan("", "",
+                              [&](std::string_view key, std::string_view value) {
+                                seen.emplace_back(key, value);
+                                return true;
+                              }),
+              IsOk());
+  EXPECT_TRUE(std::ranges::equal(seen, expected));
+}
+
+TEST_P(DatabaseTest, ASnapshotSeesNoLaterCommit) {
+  ASSERT_THAT(Put("key", "before"), IsOk());
+  ASSERT_THAT(database_->ReadSnapshot([&](const DatabaseReader& snapshot) {
+    EXPECT_EQ(snapshot.Get("key").value(), "before");
+    EXPECT_THAT(Put("key", "after"), IsOk());
+    EXPECT_EQ(snapshot.Get("key").value(), "before");
+    return OkStatus();
+  }),
+              IsOk());
+}
+
+TEST_P(DatabaseTest, AFailedCommitWritesNothing) {
+  const Status status = database_->Commit([](Transaction& transaction) -> Status {
     RETURN_IF_ERROR(transaction.Put("key", "value"));
     EXPECT_EQ(transaction.Get("key").value(), "value");
     return Aborted("no");
   });
   EXPECT_THAT(status, FailsWith(StatusCode::kAborted, "no"));
-  EXPECT_EQ(database->Get("key").value(), std::nullopt);
+  EXPECT_EQ(database_->Get("key").value(), std::nullopt);
 }
 
-TEST(DatabaseTest, AScanStaysWithinItsTenantWhereverItIsToldToStart) {
-  const TemporaryFolder folder;
-  const auto database = Database::Open(folder.path(), "test", 1).value();
+TEST_P(DatabaseTest, AScanStaysWithinItsTenantWhereverItIsToldToStart) {
   for (const std::string_view tenant : {"acm", "acme", "acme2"}) {
     for (const std::string_view name : {"a", "账"}) {
-      ASSERT_THAT(database->Stage(Key({tenant, name}), fmt::format("{}/{};", tenant, name)),
-                  IsOk());
+      ASSERT_THAT(Put(Key({tenant, name}), fmt::format("{}/{};", tenant, name)), IsOk());
     }
   }
   const auto scan = [&](const std::string& after) {
     std::string seen;
-    EXPECT_THAT(database->Scan(Key({"acme"}), after,
-                               [&](std::string_view, std::string_view value) {
-                                 seen += value;
-                                 return true;
-                               }),
+    EXPECT_THAT(database_->Scan(Key({"acme"}), after,
+                                [&](std::string_view, std::string_view value) {
+                                  seen += value;
+                                  return true;
+                                }),
                 IsOk());
     return seen;
   };

@@ -51,14 +51,14 @@ TEST_F(TokenTest, NoOtherAlgorithmIsAcceptedWithThePublicKey) {
     const std::string forged =
         body + "." + absl::WebSafeBase64Escape(std::string(mac.begin(), mac.end()));
     EXPECT_THAT(verifier_->Verify(forged, absl::UnixEpoch()),
-                FailsWith(StatusCode::kUnauthenticated, "ES256"));
+                FailsWith(StatusCode::kUnauthenticated, "the token is not "));
   }
 }
 
 TEST_F(TokenTest, NoPrefixOfATokenIsOne) {
   for (size_t size = 0; size + 2 < token_.size(); ++size) {
     EXPECT_THAT(verifier_->Verify(token_.substr(0, size), absl::UnixEpoch()),
-                FailsWith(StatusCode::kUnauthenticated, "ES256"));
+                FailsWith(StatusCode::kUnauthenticated, "the token is not "));
   }
 }
 

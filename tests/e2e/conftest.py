@@ -25,11 +25,24 @@ def model():
         server.shutdown()
 
 
+def pytest_generate_tests(metafunc):
+    """DEFT_TEST_STORE=postgres runs on PostgreSQL what would otherwise run on RocksDB alone."""
+    if metafunc.definition.get_closest_marker("each_store") and "store" in metafunc.fixturenames:
+        metafunc.parametrize("store", ["rocksdb", "postgres"])
+
+
 @pytest.fixture
-def stack(tmp_path, model):
+def store():
+    return os.environ.get("DEFT_TEST_STORE", "rocksdb")
+
+
+@pytest.fixture
+def stack(request, tmp_path, model, store):
     """Every service must also exit cleanly at the end of every test."""
     (tmp_path / "stack").mkdir()
     services = Stack(tmp_path / "stack", model)
+    if store == "postgres":
+        services.use_postgres(request.getfixturevalue("postgres").new_database())
     yield services
     services.close()
 

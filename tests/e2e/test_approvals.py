@@ -9,6 +9,8 @@ import pytest
 from tests.support.clients import decide
 from tests.support.scripted_model import call
 
+pytestmark = pytest.mark.each_store
+
 
 def write(path, content="x"):
     return ("write_file", {"file_path": path, "content": content})

@@ -9,6 +9,8 @@ from tests.support.clients import Run
 from tests.support.scripted_model import DONE, Reply, call, delta, error, held_at, say, text_of
 from tests.support.stack import wait_until
 
+pytestmark = pytest.mark.each_store
+
 MEMORY = ["/memories/AGENTS.md"]
 
 
@@ -79,7 +81,9 @@ def test_one_runs_at_a_time_and_what_is_said_meanwhile_waits_for_the_next(
     assert facts_read(model) == ["fact-1", "fact-9", "fact-2"]
 
 
-def test_a_failure_or_a_crash_leaves_the_watermark_where_it_was(stack, ada, model, gate, keeper):
+def test_a_failure_leaves_the_watermark_and_a_crash_repeats_nothing(
+    stack, ada, model, gate, keeper
+):
     ada.run("fact-1")
     model.queue(error(400, "No."), held_at(gate))
     assert consolidate(ada).code == "FAILED_PRECONDITION"
@@ -88,7 +92,7 @@ def test_a_failure_or_a_crash_leaves_the_watermark_where_it_was(stack, ada, mode
     stack.restart("agent", signal.SIGKILL)
     crashed.cancel()
 
-    assert consolidate(ada).answer == "Done."
+    assert ada.watch("deft.consolidation").answer == "Done."
     assert (consolidate(ada).events, facts_read(model)) == ([], ["fact-1"] * 3)
 
 

@@ -8,6 +8,8 @@ from tests.support.clients import Run, decide, fails, read_until
 from tests.support.scripted_model import call, held_at, say, with_usage
 from tests.support.stack import wait_until
 
+pytestmark = pytest.mark.each_store
+
 QUEUE = {"thread_id": "t", "if_busy": "IF_BUSY_QUEUE"}
 
 
@@ -72,7 +74,7 @@ def test_the_queue_outlasts_the_service(stack, ada, model, gate, how):
 
     again = ada.run("Second.", request_id="r", **QUEUE)
     assert (again.answer, again.events[0].run_id) == ("Done.", run_id)
-    assert (said(model), len(model.requests)) == (["First.", "Second."], 2)
+    assert (said(model), len(model.requests)) == (["First.", "Second."], 3)
 
 
 def test_a_queued_run_can_be_cancelled_and_the_queue_has_a_limit(ada, model, gate, busy):

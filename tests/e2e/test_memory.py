@@ -9,6 +9,8 @@ from tests.support.clients import decide, fails
 from tests.support.scripted_model import call, say
 from tests.support.stack import BIN
 
+pytestmark = pytest.mark.each_store
+
 MINE, AGENTS, POLICY = "/memories/AGENTS.md", "/agent-memories/AGENTS.md", "/policies/rules.md"
 
 

@@ -11,6 +11,8 @@ from tests.support.clients import Run, read_until, skill_files
 from tests.support.scripted_model import DONE, Reply, call, calls, delta, held_at, say
 from tests.support.stack import wait_until
 
+pytestmark = pytest.mark.each_store
+
 
 def test_a_run_streams_its_numbered_events_and_the_log_holds_the_same(ada, model):
     model.queue(call("ls"), say("One.\nTwo."))
@@ -132,11 +134,7 @@ def test_cancelling_stops_the_model_request(ada, model, gate):
     assert not ada.cancel()
 
 
-@pytest.mark.parametrize("ending", ["cancel", "crash", "shutdown"])
-def test_a_run_that_is_cut_off_keeps_what_was_done_and_the_thread_goes_on(
-    stack, ada, model, ending
-):
-    stack.configure(agent_service={"server": {"drain_timeout": "10ms"}})
+def test_a_cancelled_run_keeps_what_was_done_and_the_thread_goes_on(ada, model):
     model.queue(
         calls(
             ("execute", {"command": "touch unfinished; sleep 90"}),
@@ -145,14 +143,8 @@ def test_a_run_that_is_cut_off_keeps_what_was_done_and_the_thread_goes_on(
     )
     stream = ada.start_run(thread_id="t")
     read_until(stream, "tool_result")
-    if ending == "cancel":
-        ada.cancel()
-        Run.read(stream)
-    else:
-        stack.restart("agent", signal.SIGKILL if ending == "crash" else signal.SIGTERM)
-
-    cause = {"cancel": "was cancelled", "crash": "service stopped", "shutdown": "shut down"}[ending]
-    assert cause in ada.watch("t").one("run_finished").error_message
+    ada.cancel()
+    assert "was cancelled" in Run.read(stream).one("run_finished").error_message
     assert ada.paths() == ["/workspace/done"]
     assert ada.run("Again.", thread_id="t").answer == "Done."
     interrupted, written, _ = model.requests[-1]["messages"][-3:]

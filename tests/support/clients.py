@@ -158,14 +158,18 @@ class _Authorized:
 
 
 class User:
-    def __init__(self, stack, token):
+    def __init__(self, stack, token, replica="agent"):
         self.stack = stack
         self.token = token
+        self.replica = replica
+
+    def on(self, replica):
+        return User(self.stack, self.token, replica)
 
     @property
     def agent(self):
         return _Authorized(
-            protos.agent_grpc.AgentServiceStub(self.stack.channel("agent")), self.token
+            protos.agent_grpc.AgentServiceStub(self.stack.channel(self.replica)), self.token
         )
 
     @property

@@ -111,6 +111,12 @@ class Listener(ThreadingHTTPServer):
         self.redirect = ""
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def grant(self, stack, skill):
+        """Lets acme's skill reach this, as api.test."""
+        granted = {"tenant": "acme", "skill": skill, "domains": [f"api.test:{self.port}"]}
+        reach = {"hosts": {"api.test": "127.0.0.1"}, "private_addresses": ["127.0.0.1"]}
+        stack.configure(sandbox={"grants": [granted], **reach})
+
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()

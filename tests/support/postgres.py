@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tests.support.stack import wait_until
 
-# PostgreSQL refuses to be root. In this namespace it is not, and still owns what root does.
-NOT_ROOT = ["unshare", "--user", "--map-user=65534"] if os.geteuid() == 0 else []
+# PostgreSQL refuses to be root. In this namespace it is not, and still owns what its starter does.
+NOT_ROOT = ["unshare", "--user", "--map-user=65534"]
 
 
 def free_port():
@@ -20,14 +20,20 @@ def free_port():
 
 
 class Postgres:
-    def __init__(self, folder):
-        self.folder = folder / "postgres"
+    def __init__(self, folder, disk=None):
+        """With a SmallDisk, its data is there."""
+        self.folder = disk.folder / "postgres" if disk else folder / "postgres"
+        self._launcher = [*disk.enter, *NOT_ROOT] if disk else NOT_ROOT
         self.port = free_port()
         self.process = None
         self._log = folder / "postgres.log"
         self._numbers = itertools.count(1)
         options = ["--auth=trust", "--username=deft", "--no-sync", "--encoding=UTF8", "--locale=C"]
-        subprocess.run([*NOT_ROOT, "initdb", *options, self.folder], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [*self._launcher, "initdb", "--wal-segsize=1", *options, self.folder],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
 
     def __enter__(self):
         self.start()
@@ -52,9 +58,10 @@ class Postgres:
 
     def start(self):
         settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=32MB"]
+        settings += ["-c", "max_wal_size=32MB", "-c", "min_wal_size=2MB"]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [*NOT_ROOT, "postgres", "-D", self.folder, *settings], stderr=log
+                [*self._launcher, "postgres", "-D", self.folder, *settings], stderr=log
             )
         wait_until(self._answers)
 

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import os
 import signal
+import string
 import subprocess
 import time
 from pathlib import Path
@@ -26,6 +27,7 @@ ALL_ROLES = (
     "platform-admin",
     "executor",
     "memory-admin",
+    "tenant-admin",
 )
 SECTIONS = {"registry": "registry", "sandbox": "sandbox", "agent": "agent_service"}
 
@@ -57,7 +59,10 @@ def merged(base, changes):
 
 
 class Stack:
-    """Each service starts when it is first needed, so a test can change `config` before that."""
+    """Each service starts when it is first needed, so a test can change `config` before that.
+
+    A name with a number, such as "agent2", is another replica of that service.
+    """
 
     def __init__(self, folder, model):
         self.folder = folder
@@ -67,6 +72,8 @@ class Stack:
         self.processes = {}
         self.addresses = {}
         self.environment = {}
+        self.sandboxes = ["sandbox"]
+        self.retry_timeout = "3s"  # Past a reconnection, and yet a test of an outage ends soon.
         self._channels = {}
         self.config = {
             "models": {
@@ -107,18 +114,27 @@ class Stack:
     def configure_model(self, **changes):
         self.configure(models={"main": changes})
 
+    def use_postgres(self, url, lease_timeout="3s"):
+        self.config["agent_service"].pop("data_dir", None)
+        self.configure(agent_service={"postgres": {"url": url}, "lease_timeout": lease_timeout})
+
+    def endpoint(self, peer):
+        replicas = self.sandboxes if peer == "sandbox" else [peer]
+        addresses = ",".join(self.address(replica) for replica in replicas)
+        target = addresses if len(replicas) == 1 else f"ipv4:{addresses}"
+        return {"address": target, "retry_timeout": self.retry_timeout}
+
     def launch(self, service, changes=None, binary=None, **options):
         """Starts a process, with `changes` to its own copy of the configuration."""
-        base = {
-            SECTIONS[service]: {"server": {"listen": self.addresses.get(service, "127.0.0.1:0")}}
-        }
-        if service == "agent":
-            base["agent_service"] |= {peer: self.address(peer) for peer in ("registry", "sandbox")}
+        kind = service.rstrip(string.digits)
+        base = {SECTIONS[kind]: {"server": {"listen": self.addresses.get(service, "127.0.0.1:0")}}}
+        if kind == "agent":
+            base["agent_service"] |= {peer: self.endpoint(peer) for peer in ("registry", "sandbox")}
         path = self.folder / f"{service}.yaml"
         path.write_text(yaml.safe_dump(merged(merged(base, self.config), changes or {})))
         with self.log_path(service).open("a") as log:
             return subprocess.Popen(
-                [binary or BIN / f"deft-{service}", "--config", path],
+                [binary or BIN / f"deft-{kind}", "--config", path],
                 env={**os.environ, "no_proxy": "127.0.0.1", **self.environment},
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -142,11 +158,12 @@ class Stack:
         assert process.returncode == 1, self.log(service)
         return self.log(service)
 
-    def stop(self, service, how=signal.SIGTERM):
+    def stop(self, service, how=signal.SIGTERM, hang_up=True):
+        """Without `hang_up`, clients keep their channel, and find it broken as real ones would."""
         process = self.processes.pop(service)
         process.send_signal(how)
         status = process.wait()
-        if channel := self._channels.pop(service, None):
+        if hang_up and (channel := self._channels.pop(service, None)):
             channel.close()
         assert status == (0 if how == signal.SIGTERM else -how), self.log(service)
 
@@ -173,12 +190,13 @@ class Stack:
     def channel(self, service):
         if service not in self._channels:
             options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+            options += [(f"grpc.{which}_reconnect_backoff_ms", 200) for which in ("initial", "max")]
             self._channels[service] = grpc.insecure_channel(self.address(service), options)
         return self._channels[service]
 
-    def is_running(self, text):
+    def is_running(self, text, sandbox="sandbox"):
         """Whether a process below the sandbox has `text` in its command line."""
-        pending = [self.processes["sandbox"].pid]
+        pending = [self.processes[sandbox].pid]
         while pending:
             process = Path(f"/proc/{pending.pop()}")
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):

@@ -74,7 +74,9 @@ class ConsolidationMiddleware final : public Middleware {
 
   Task<Status> BeforeRun(Run& run) override {
     const auto files = memory_->find(run.history().started().consolidates());
-    if (files == memory_->end() || run.conversation().steps() > 0) co_return OkStatus();
+    if (files == memory_->end() ||
+        run.conversation().Latest(v1::Event::kConversationsRead).run_id() == run.id())
+      co_return OkStatus();
     Batch batch;
     batch.read.set_agent(files->first);
     CO_RETURN_IF_ERROR(co_await run.bulk().Run([&]() -> Status {

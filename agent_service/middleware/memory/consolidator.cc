@@ -39,6 +39,7 @@ Task<StatusOr<std::optional<Watch>>> Consolidator::Start(const Caller& user,
 
   // With no roles, so that it does the same whether it is asked for or not.
   RunOrder order;
+  order.set_traceparent(user.traceparent);
   v1::Event& opening = *order.add_opening();
   opening.set_run_id(RandomId("run-"));
   opening.mutable_run_started()->set_agent(config->second.agent());

@@ -95,8 +95,10 @@ StatusOr<std::string> Render(const FileTree& files, const Settings& settings,
     std::vector<std::string> parts;
     if (const auto file = std::ranges::find(loaded.files(), path, &v1::FileEntry::path);
         file != loaded.files().end()) {
-      ASSIGN_OR_RETURN(std::string text, files.Content(file->digest()));
-      parts.emplace_back(FirstCharacters(WithoutComments(std::move(text)), kMaxMemoryCharacters));
+      StatusOr<std::string> text = files.Content(file->digest());
+      if (absl::IsDataLoss(text.status())) text = "[It has been erased since this run began.]";
+      RETURN_IF_ERROR(text.status());
+      parts.emplace_back(FirstCharacters(WithoutComments(*std::move(text)), kMaxMemoryCharacters));
     }
     for (const v1::Diagnostic& warning : loaded.diagnostics()) {
       if (warning.file() == path)

@@ -43,6 +43,15 @@ Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, Regis
   co_return snapshot->skills.front();
 }
 
+Task<StatusOr<SkillLibrary::CatalogPtr>> Reuse(Run& run, SkillLibrary::CatalogPtr kept) {
+  if (kept->personal_record.empty()) co_return kept;
+  const Digest digest = Digest::Parse(kept->listing.event.catalog_digest()).value();
+  CO_RETURN_IF_ERROR(co_await run.disk().Run([&] {
+    return run.store().PutBlob(Holder::Of(run.thread()), digest, kept->personal_record);
+  }));
+  co_return kept;
+}
+
 }  // namespace
 
 StatusOr<std::shared_ptr<const SkillLibrary>> SkillLibrary::Create(const v1::AgentConfig& config,
@@ -83,7 +92,7 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
     key += fmt::format("\n{} {}", source - sources_.data(), snapshot->Identity());
     loaded.push_back({source, std::move(snapshot)});
   }
-  if (auto kept = catalogs_.Find(key)) co_return *std::move(kept);
+  if (auto kept = catalogs_.Find(key)) co_return co_await Reuse(run, *std::move(kept));
   co_return co_await Keep(run, key, Resolve(loaded, run.files().policy(), platform_));
 }
 
@@ -113,7 +122,7 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::st
         fmt::format(" {}.{}", current.index->position().epoch, current.index->position().sequence);
     indexes[name] = current.index;
   }
-  if (auto kept = catalogs_.Find(key)) co_return *std::move(kept);
+  if (auto kept = catalogs_.Find(key)) co_return co_await Reuse(run, *std::move(kept));
 
   Resolution resolution{.sources = sources,
                         .shared_diagnostics = {record.shared_diagnostics().begin(),
@@ -176,13 +185,17 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Keep(Run& run, const std:
       *kept.mutable_skill() = entry.description;
       kept.set_source(entry.source - sources_.data());
     }
-    ASSIGN_OR_RETURN(const Digest digest, run.files().Keep(record.SerializeAsString()));
+    const bool is_personal =
+        std::ranges::any_of(resolution.sources, &ConfiguredSource::is_editable);
+    const std::string bytes = record.SerializeAsString();
+    ASSIGN_OR_RETURN(const Digest digest,
+                     is_personal ? run.files().Keep(bytes) : run.files().KeepForTenant(bytes));
 
     Catalog catalog(std::move(resolution), run.files().policy());
     Listing listing = ListCatalog(catalog, style_);
     listing.event.set_catalog_digest(digest.text());
     auto fresh = std::make_shared<const ListedCatalog>(
-        ListedCatalog{std::move(catalog), std::move(listing)});
+        ListedCatalog{std::move(catalog), std::move(listing), is_personal ? bytes : ""});
     catalogs_.Put(key, fresh);
     return fresh;
   });

@@ -17,6 +17,9 @@ namespace deft::agent {
 struct ListedCatalog {
   Catalog catalog;
   Listing listing;
+  // Its CatalogRecord, if that may hold a user's words. Each thread that has it then holds the
+  // blob.
+  std::string personal_record;
 };
 
 // One agent's ordered sources. While they do not change, runs get the same catalogue, at a cost

@@ -90,6 +90,8 @@ class Search {
                                    reading.diagnostics.end());
       return OkStatus();
     }
+    // The thread may load this catalogue again after the file has been purged.
+    RETURN_IF_ERROR(files_.Keep(text).status());
     return MoveInto(snapshot_.skills.emplace_back(),
                     Skill::FromStored(*manifest, std::move(reading), folder.path(), files_));
   }

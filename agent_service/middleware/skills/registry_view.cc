@@ -4,6 +4,8 @@
 
 #include <absl/time/clock.h>
 
+#include "common/rpc/retry.h"
+
 namespace deft::agent {
 namespace {
 
@@ -49,7 +51,12 @@ Task<StatusOr<RegistryView::CurrentIndex>> RegistryView::Index(Run& run,
   }
 
   const CallOptions options = tokens_.For(run, kRegistryName);
-  const auto fetched = co_await client_.GetIndex(options, tenant, namespace_name, known);
+  StatusOr<std::shared_ptr<const FetchedIndex>> fetched;
+  OutageRetries retries(client_.endpoint());
+  do {
+    fetched = co_await client_.GetIndex(options, tenant, namespace_name, known);
+  } while (!(known && known->index.CheckCurrent(absl::Now(), floor).ok()) &&
+           co_await retries.After(fetched.status(), run.stop()));
   if (!fetched.ok()) {
     if (!known || !IsOutage(fetched.status())) co_return Refusal(fetched.status());
     if (const Status usable = known->index.CheckCurrent(absl::Now(), floor); !usable.ok()) {
@@ -81,8 +88,12 @@ Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
   if (auto kept = versions_.Find(key)) co_return *std::move(kept);
 
   const CallOptions options = tokens_.For(run, kRegistryName);
-  CO_ASSIGN_OR_RETURN(const VerifiedSkill verified,
-                      co_await client_.Fetch(options, index, name, version.version()));
+  StatusOr<VerifiedSkill> fetched;
+  OutageRetries retries(client_.endpoint());
+  do {
+    fetched = co_await client_.Fetch(options, index, name, version.version());
+  } while (co_await retries.After(fetched.status(), run.stop()));
+  CO_ASSIGN_OR_RETURN(const VerifiedSkill verified, std::move(fetched));
   SkillReading reading = verified.bundle().Read(Reading::kLenient, label, "");
   if (reading.ok() && reading.frontmatter.name() != name) {
     co_return PermissionDenied("it was released under a name that is not its own");

@@ -20,7 +20,9 @@ StatusOr<std::shared_ptr<const Skill>> Make(const Manifest& manifest, SkillReadi
                                             std::optional<VerifiedRelease> release,
                                             std::string own_folder, const FileTree& files) {
   CHECK(manifest.instructions() != nullptr);
-  RETURN_IF_ERROR(files.Keep(manifest.text()).status());
+  RETURN_IF_ERROR(
+      (own_folder.empty() ? files.KeepForTenant(manifest.text()) : files.Keep(manifest.text()))
+          .status());
   return std::make_shared<const Skill>(Skill{std::move(reading.frontmatter),
                                              std::move(reading.diagnostics), manifest.digest(),
                                              manifest.FilesAndFolders(), *manifest.instructions(),
@@ -29,7 +31,7 @@ StatusOr<std::shared_ptr<const Skill>> Make(const Manifest& manifest, SkillReadi
 
 Status KeepFiles(const SkillBundle& bundle, const FileTree& files) {
   for (const auto& [digest, content] : bundle.blobs())
-    RETURN_IF_ERROR(files.Keep(content).status());
+    RETURN_IF_ERROR(files.KeepForTenant(content).status());
   return OkStatus();
 }
 

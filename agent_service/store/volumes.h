@@ -1,4 +1,4 @@
-// How RocksDB holds volumes. The contracts are those of Store.
+// How the database holds volumes. The contracts are those of Store.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 #include "agent_service/store/store.h"
 #include "common/storage/database.h"
 
-namespace deft::agent::rocks {
+namespace deft::agent::stored {
 
 StatusOr<std::optional<v1::FileEntry>> StatFile(const DatabaseReader& reader,
                                                 const VolumeKey& volume, std::string_view path);
@@ -28,6 +28,7 @@ StatusOr<std::vector<v1::FileVersion>> ListFileVersions(const DatabaseReader& re
 StatusOr<bool> PurgeFileVersions(Transaction& transaction, const VolumeKey& volume,
                                  std::string_view path);
 
-Status DeleteVolumesOf(Transaction& transaction, const ThreadKey& thread);
+// Deletes every volume that has the same owner as this one, and releases all of that owner's blobs.
+Status DeleteVolumes(Transaction& transaction, const VolumeKey& owner);
 
-}  // namespace deft::agent::rocks
+}  // namespace deft::agent::stored

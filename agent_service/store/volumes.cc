@@ -1,4 +1,4 @@
-#include "agent_service/store/rocks_files.h"
+#include "agent_service/store/volumes.h"
 
 #include <map>
 #include <set>
@@ -7,23 +7,23 @@
 
 #include <absl/time/clock.h>
 
+#include "agent_service/store/blobs.h"
+#include "agent_service/store/keys.h"
 #include "common/base/proto.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
 #include "deft/storage/v1/records.pb.h"
 
-namespace deft::agent::rocks {
+namespace deft::agent::stored {
 namespace {
 
 using storage::v1::VolumeRecord;
 
-std::string VolumePrefix(std::string_view table, const VolumeKey& volume) {
-  const std::string& owner = volume.user.empty() ? volume.agent : volume.thread;
-  return Key({volume.tenant, table, volume.user, owner, volume.mount});
-}
+// One lock covers all of an owner's volumes, even those that do not exist yet.
+std::string LockKey(const VolumeKey& volume) { return keys::OfOwner("volume", volume); }
 
 std::string VersionsPrefix(const VolumeKey& volume, std::string_view path) {
-  return VolumePrefix("version", volume) + Key({path});
+  return keys::In("version", volume) + Key({path});
 }
 
 // Inverted, so that the newest sorts first.
@@ -33,7 +33,7 @@ std::string VersionKey(const VolumeKey& volume, std::string_view path, uint64_t 
 
 // A file's folder and name are separate parts, so that a folder's own entries lie together.
 std::string ChildrenPrefix(const VolumeKey& volume, std::string_view folder) {
-  return VolumePrefix("file", volume) + Key({folder});
+  return keys::In("file", volume) + Key({folder});
 }
 
 std::string FileKey(const VolumeKey& volume, std::string_view path) {
@@ -52,8 +52,7 @@ class VolumeWriter {
 
   // Returns the new revision.
   StatusOr<uint64_t> Write(const std::vector<const FileWrite*>& writes) {
-    const std::string key = VolumePrefix("volume", volume_);
-    RETURN_IF_ERROR(transaction_.Lock(key));
+    const std::string key = keys::In("volume", volume_);
     ASSIGN_OR_RETURN(const auto stored, transaction_.GetRecord<VolumeRecord>(key));
     totals_ = stored.value_or(VolumeRecord());
     totals_.set_revision(totals_.revision() + 1);
@@ -141,7 +140,7 @@ StatusOr<std::vector<v1::FileEntry>> ListFiles(const DatabaseReader& reader,
     ASSIGN_OR_RETURN(entries.emplace_back(), DecodeRecord<v1::FileEntry>(value));
     return true;
   };
-  const std::string all = VolumePrefix("file", volume);
+  const std::string all = keys::In("file", volume);
   if (recursive && folder.empty()) {
     RETURN_IF_ERROR(reader.Scan(all, "", collect));
   } else {
@@ -154,15 +153,24 @@ StatusOr<std::vector<v1::FileEntry>> ListFiles(const DatabaseReader& reader,
 
 StatusOr<uint64_t> WriteFiles(Transaction& transaction, const std::vector<FileWrite>& writes,
                               const Author& author) {
-  // The map also gives every transaction the same order of locks.
+  std::set<std::string> locks;
   std::map<VolumeKey, std::vector<const FileWrite*>> by_volume;
-  for (const FileWrite& write : writes) by_volume[write.volume].push_back(&write);
+  std::vector<Holding> holdings;
+  for (const FileWrite& write : writes) {
+    locks.insert(LockKey(write.volume));
+    by_volume[write.volume].push_back(&write);
+    if (const v1::FileEntry& file = write.change.entry();
+        !write.change.deleted() && IsRegular(file))
+      holdings.push_back({Holder::Of(write.volume, file.path()), file.digest(), file.size()});
+  }
+  for (const std::string& lock : locks) RETURN_IF_ERROR(transaction.Lock(lock));
   uint64_t version = 0;
   for (const auto& [volume, its_writes] : by_volume) {
     ASSIGN_OR_RETURN(const uint64_t revision,
                      VolumeWriter(transaction, volume, author).Write(its_writes));
     if (volume == writes.back().volume) version = revision;
   }
+  RETURN_IF_ERROR(HoldBlobs(transaction, std::move(holdings)));
   return version;
 }
 
@@ -184,20 +192,30 @@ StatusOr<std::vector<v1::FileVersion>> ListFileVersions(const DatabaseReader& re
 
 StatusOr<bool> PurgeFileVersions(Transaction& transaction, const VolumeKey& volume,
                                  std::string_view path) {
-  RETURN_IF_ERROR(transaction.Lock(VolumePrefix("volume", volume)));
-  ASSIGN_OR_RETURN(const size_t own, transaction.DeleteAll(VersionsPrefix(volume, path)));
-  ASSIGN_OR_RETURN(const size_t below, transaction.DeleteAll(fmt::format(
-                                           "{}{}/", VolumePrefix("version", volume), path)));
-  return own + below > 0;
-}
-
-Status DeleteVolumesOf(Transaction& transaction, const ThreadKey& thread) {
-  // A volume's record is its lock, so deleting the records first shuts out their writers.
-  for (const std::string_view table : {"volume", "file"}) {
-    RETURN_IF_ERROR(
-        transaction.DeleteAll(Key({thread.tenant, table, thread.user, thread.id})).status());
+  RETURN_IF_ERROR(transaction.Lock(LockKey(volume)));
+  size_t versions = 0;
+  std::vector<std::string> released;
+  for (const std::string& paths : {Key({path}), fmt::format("{}/", path)}) {
+    ASSIGN_OR_RETURN(const size_t deleted,
+                     transaction.DeleteAll(keys::In("version", volume) + paths));
+    versions += deleted;
+    ASSIGN_OR_RETURN(const auto holdings, transaction.Keys(keys::In("holds", volume) + paths));
+    for (const std::string& key : holdings) {
+      const std::vector<std::string> parts = PartsOfKey(key);
+      ASSIGN_OR_RETURN(const auto current, StatFile(transaction, volume, parts.end()[-2]));
+      if (!current || current->digest() != parts.back()) released.push_back(key);
+    }
   }
-  return OkStatus();
+  RETURN_IF_ERROR(ReleaseBlobs(transaction, released));
+  return versions > 0;
 }
 
-}  // namespace deft::agent::rocks
+Status DeleteVolumes(Transaction& transaction, const VolumeKey& owner) {
+  RETURN_IF_ERROR(transaction.Lock(LockKey(owner)));
+  for (const std::string_view table : {"volume", "file", "version"})
+    RETURN_IF_ERROR(transaction.DeleteAll(keys::OfOwner(table, owner)).status());
+  ASSIGN_OR_RETURN(const auto holdings, transaction.Keys(keys::OfOwner("holds", owner)));
+  return ReleaseBlobs(transaction, holdings);
+}
+
+}  // namespace deft::agent::stored

@@ -1,0 +1,151 @@
+#include "agent_service/store/blobs.h"
+
+#include <set>
+#include <utility>
+
+#include "agent_service/store/keys.h"
+#include "common/base/limits.h"
+#include "common/base/text.h"
+
+namespace deft::agent::stored {
+namespace {
+
+using storage::v1::SizeRecord;
+
+// One total would have all of a tenant's writers wait for each other. A lock for each blob would
+// outgrow PostgreSQL's table of locks. So a shard's total is also the lock of its blobs.
+std::string ShardKey(std::string_view tenant, std::string_view what, std::string_view digest) {
+  const int shard = std::stoi(std::string(digest.substr(digest.size() - 2)), nullptr, 16) % 64;
+  return Key({tenant, "usage", what, std::to_string(shard)});
+}
+
+std::string HoldsKey(const Holding& holding) {
+  return keys::In("holds", holding.holder.volume) + Key({holding.holder.path, holding.digest});
+}
+
+std::string HeldPrefix(std::string_view tenant, std::string_view digest) {
+  return Key({tenant, "held", digest});
+}
+
+std::string HeldKey(const std::string& holds_key) {
+  const std::vector<std::string> parts = PartsOfKey(holds_key);
+  return HeldPrefix(parts[0], parts[6]) + Key({parts[2], parts[3], parts[4], parts[5]});
+}
+
+Status LockShards(Transaction& transaction, const std::vector<std::string>& holds_keys) {
+  std::set<std::string> shards;
+  for (const std::string& key : holds_keys) {
+    const std::vector<std::string> parts = PartsOfKey(key);
+    shards.insert(ShardKey(parts.front(), "blobs", parts.back()));
+  }
+  for (const std::string& shard : shards) RETURN_IF_ERROR(transaction.Lock(shard));
+  return OkStatus();
+}
+
+Status PutSize(Transaction& transaction, const std::string& key, uint64_t bytes) {
+  SizeRecord size;
+  size.set_bytes(bytes);
+  return transaction.Put(key, size.SerializeAsString());
+}
+
+Status AddToTotal(Transaction& transaction, const std::string& shard, int64_t change) {
+  ASSIGN_OR_RETURN(const auto total, transaction.GetRecord<SizeRecord>(shard));
+  return PutSize(transaction, shard, (total ? total->bytes() : 0) + change);
+}
+
+Status AddHolder(Transaction& transaction, const Holding& holding) {
+  const std::string key = HoldsKey(holding);
+  RETURN_IF_ERROR(PutSize(transaction, key, holding.size));
+  return transaction.Put(HeldKey(key), "");
+}
+
+}  // namespace
+
+StatusOr<bool> IsHeld(const DatabaseReader& reader, const Holding& holding) {
+  ASSIGN_OR_RETURN(const auto found, reader.Get(HoldsKey(holding)));
+  return found.has_value();
+}
+
+StatusOr<bool> HasHolders(const DatabaseReader& reader, std::string_view tenant,
+                          std::string_view digest) {
+  ASSIGN_OR_RETURN(const auto holders, reader.Keys(HeldPrefix(tenant, digest), 1));
+  return !holders.empty();
+}
+
+Status PutBlob(Transaction& transaction, const Holding& holding, std::string_view content,
+               uint64_t max_bytes) {
+  const std::string& tenant = holding.holder.volume.tenant;
+  const std::string shard = ShardKey(tenant, "blobs", holding.digest);
+  // Large ones take turns, or together they could pass the limit by far.
+  if (max_bytes > 0 && content.size() >= kMiB)
+    RETURN_IF_ERROR(transaction.Lock(Key({tenant, "usage"})));
+  RETURN_IF_ERROR(transaction.Lock(shard));
+  ASSIGN_OR_RETURN(const bool exists, HasHolders(transaction, tenant, holding.digest));
+  if (!exists) {
+    RETURN_IF_ERROR(CheckUsage(transaction, tenant, content.size(), max_bytes));
+    RETURN_IF_ERROR(AddToTotal(transaction, shard, content.size()));
+    RETURN_IF_ERROR(transaction.Put(keys::Blob(tenant, holding.digest), content));
+  }
+  return AddHolder(transaction, holding);
+}
+
+Status HoldBlobs(Transaction& transaction, std::vector<Holding> holdings) {
+  std::vector<std::string> new_keys;
+  for (Holding& holding : std::exchange(holdings, {})) {
+    ASSIGN_OR_RETURN(const bool is_held, IsHeld(transaction, holding));
+    if (!is_held) new_keys.push_back(HoldsKey(holdings.emplace_back(std::move(holding))));
+  }
+  RETURN_IF_ERROR(LockShards(transaction, new_keys));
+  for (const Holding& holding : holdings) {
+    ASSIGN_OR_RETURN(const bool exists,
+                     HasHolders(transaction, holding.holder.volume.tenant, holding.digest));
+    if (!exists) return Aborted("a file's content was deleted by another writer");
+    RETURN_IF_ERROR(AddHolder(transaction, holding));
+  }
+  return OkStatus();
+}
+
+Status ReleaseBlobs(Transaction& transaction, const std::vector<std::string>& keys) {
+  RETURN_IF_ERROR(LockShards(transaction, keys));
+  for (const std::string& key : keys) {
+    const std::vector<std::string> parts = PartsOfKey(key);
+    const std::string& tenant = parts.front();
+    const std::string& digest = parts.back();
+    ASSIGN_OR_RETURN(const auto size, transaction.GetRecord<SizeRecord>(key));
+    if (!size) continue;
+    RETURN_IF_ERROR(transaction.Delete(key));
+    RETURN_IF_ERROR(transaction.Delete(HeldKey(key)));
+    ASSIGN_OR_RETURN(const bool is_needed, HasHolders(transaction, tenant, digest));
+    if (is_needed) continue;
+    RETURN_IF_ERROR(transaction.Delete(keys::Blob(tenant, digest)));
+    RETURN_IF_ERROR(AddToTotal(transaction, ShardKey(tenant, "blobs", digest), -size->bytes()));
+  }
+  return transaction.Put(keys::Scrubs() + Key({RandomId("")}), "");
+}
+
+Status CountLogBytes(Transaction& transaction, const ThreadKey& thread, int64_t change) {
+  if (change == 0) return OkStatus();
+  const std::string shard =
+      ShardKey(thread.tenant, "logs", Digest::Of(keys::Ending(thread)).text());
+  RETURN_IF_ERROR(transaction.Lock(shard));
+  return AddToTotal(transaction, shard, change);
+}
+
+Status CheckUsage(const DatabaseReader& reader, std::string_view tenant, uint64_t more,
+                  uint64_t max_bytes) {
+  if (max_bytes == 0) return OkStatus();
+  uint64_t used = 0;
+  const auto add = [&](std::string_view, std::string_view value) -> StatusOr<bool> {
+    ASSIGN_OR_RETURN(const auto total, DecodeRecord<SizeRecord>(value));
+    used += total.bytes();
+    return true;
+  };
+  RETURN_IF_ERROR(reader.Scan(Key({tenant, "usage"}), "", add));
+  if (used + more <= max_bytes) return OkStatus();
+  return ResourceExhausted(
+      "the tenant {} stores {} of its {} (max_storage_bytes), and this needs {} more; delete some "
+      "threads",
+      tenant, used, Plural(max_bytes, "byte"), more);
+}
+
+}  // namespace deft::agent::stored

@@ -1,0 +1,42 @@
+// Who holds each blob, and what a tenant's data adds up to. The contracts are those of Store.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent_service/store/store.h"
+#include "common/storage/database.h"
+
+namespace deft::agent::stored {
+
+struct Holding {
+  Holder holder;
+  std::string digest;
+  uint64_t size = 0;
+};
+
+StatusOr<bool> IsHeld(const DatabaseReader& reader, const Holding& holding);
+StatusOr<bool> HasHolders(const DatabaseReader& reader, std::string_view tenant,
+                          std::string_view digest);
+
+// `max_bytes` bounds the tenant's usage, unless it is 0.
+Status PutBlob(Transaction& transaction, const Holding& holding, std::string_view content,
+               uint64_t max_bytes);
+
+// For blobs that have been put already.
+//
+// ABORTED: one has since lost its last holder.
+Status HoldBlobs(Transaction& transaction, std::vector<Holding> holdings);
+
+// Takes keys of one tenant's "holds" table. A blob goes with its last holder.
+Status ReleaseBlobs(Transaction& transaction, const std::vector<std::string>& keys);
+
+Status CountLogBytes(Transaction& transaction, const ThreadKey& thread, int64_t change);
+
+// RESOURCE_EXHAUSTED: `more` bytes would take the tenant past `max_bytes`, which is not 0.
+Status CheckUsage(const DatabaseReader& reader, std::string_view tenant, uint64_t more,
+                  uint64_t max_bytes);
+
+}  // namespace deft::agent::stored

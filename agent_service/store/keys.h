@@ -1,0 +1,92 @@
+// The agent's store, in format 2. A thread is named by a user and an ID. A volume is named by its
+// owner (a user, and a thread or an agent; what its scope lacks is empty) and a mount. A holder is
+// a volume and a path.
+//
+//   tenant, "thread", thread                    ThreadRecord
+//   tenant, "event", thread, sequence           v1::Event
+//   tenant, "queued", thread, run ID            RunOrder
+//   tenant, "run", user, run ID                 RunRecord
+//   tenant, "ran", thread, run ID               nothing: that run is the thread's
+//   tenant, "request", user, request ID         RequestRecord
+//   tenant, "asked", thread, request ID         nothing: that request is the thread's
+//   tenant, "agent", thread, agent              nothing: that agent has run in the thread
+//   tenant, "volume", volume                    VolumeRecord
+//   tenant, "file", volume, folder, name        v1::FileEntry
+//   tenant, "version", volume, path, ~version   v1::FileVersion
+//   tenant, "blob", digest                      the bytes
+//   tenant, "holds", holder, digest             SizeRecord
+//   tenant, "held", digest, holder              nothing
+//   tenant, "usage", "blobs" or "logs", shard   SizeRecord
+//   tenant, "index", namespace                  IndexPositionRecord
+//   "", "tenant", tenant                        nothing: it has had a thread
+//   "", "running", tenant, thread               WorkRecord
+//   "", "cancelled", tenant, thread             the same, if it is cancelled
+//   "", "replica", name                         ReplicaRecord
+//   "", "unread", agent, tenant, thread         v1::ThreadRange
+//   "", "scrub", a random ID                    nothing: something was deleted
+//
+// A transaction takes its locks in this order: a request, a tenant's runs, a thread, unread ranges,
+// the owners of volumes, a tenant's usage, shards of blobs, a shard of logs.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent_service/store/store.h"
+#include "common/storage/database.h"
+
+namespace deft::agent::keys {
+
+// The thread's row in `table`, or the prefix of its rows.
+inline std::string In(std::string_view table, const ThreadKey& thread) {
+  return Key({thread.tenant, table, thread.user, thread.id});
+}
+
+inline std::string Event(const ThreadKey& thread, uint64_t sequence) {
+  return In("event", thread) + Key({SortableNumber(sequence)});
+}
+
+inline std::string Run(const ThreadKey& thread, std::string_view run_id) {
+  return Key({thread.tenant, "run", thread.user, run_id});
+}
+
+inline std::string Request(const ThreadKey& thread, std::string_view request_id) {
+  return Key({thread.tenant, "request", thread.user, request_id});
+}
+
+// For the tables that span tenants, whose keys end with a thread.
+inline std::string Ending(const ThreadKey& thread) {
+  return Key({thread.tenant, thread.user, thread.id});
+}
+
+inline ThreadKey ThreadAtEndOf(std::string_view key) {
+  const std::vector<std::string> parts = PartsOfKey(key);
+  return {parts.end()[-3], parts.end()[-2], parts.end()[-1]};
+}
+
+inline std::string Running() { return Key({"", "running"}); }
+inline std::string Cancelled() { return Key({"", "cancelled"}); }
+inline std::string Unread(std::string_view agent) { return Key({"", "unread", agent}); }
+inline std::string Replicas() { return Key({"", "replica"}); }
+inline std::string Tenants() { return Key({"", "tenant"}); }
+inline std::string Scrubs() { return Key({"", "scrub"}); }
+
+inline std::string OwnerOf(const VolumeKey& volume) {
+  return Key({volume.user, volume.user.empty() ? volume.agent : volume.thread});
+}
+
+// The prefix in `table` of all the volumes that have the same owner as this one.
+inline std::string OfOwner(std::string_view table, const VolumeKey& volume) {
+  return Key({volume.tenant, table}) + OwnerOf(volume);
+}
+
+inline std::string In(std::string_view table, const VolumeKey& volume) {
+  return OfOwner(table, volume) + Key({volume.mount});
+}
+
+inline std::string Blob(std::string_view tenant, std::string_view digest) {
+  return Key({tenant, "blob", digest});
+}
+
+}  // namespace deft::agent::keys

@@ -1,0 +1,65 @@
+// How the database holds threads. The contracts are those of Store.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent_service/store/store.h"
+#include "common/storage/database.h"
+
+namespace deft::agent::stored {
+
+// One thread, within a transaction that has shut out its other writers. Nothing that is done to it
+// holds until Save or Delete.
+class LockedThread {
+ public:
+  // A thread that is not stored is made up.
+  static StatusOr<LockedThread> Lock(Transaction& transaction, const ThreadKey& key);
+
+  bool exists() const { return exists_; }
+  const v1::Thread& now() const { return record_.thread(); }
+  storage::v1::ThreadRecord& record() { return record_; }
+  bool is_running() const { return !now().active_run_id().empty() && now().paused_sequence() == 0; }
+  bool IsHeldBy(const Lease& lease) const;
+
+  // Absent if it is idle or paused.
+  std::optional<WorkRecord> work() const;
+
+  Status Append(v1::Event& event);
+
+  StatusOr<Lease> Begin(RunOrder& order, const std::string& replica);
+  Lease Resume(const RunOrder& order, const std::string& replica);
+  StatusOr<TakenRun> TakeWork(const std::string& replica);
+
+  Status Enqueue(const RunOrder& order, v1::IfBusy if_busy);
+  Status RecordRequest(const RunOrder& order, uint64_t first_sequence);
+
+  // Returns whether the thread had that run.
+  StatusOr<bool> Cancel(const std::string& run_id);
+
+  Status Save();
+  Status Delete();
+
+ private:
+  LockedThread(Transaction& transaction, ThreadKey key)
+      : transaction_(&transaction), key_(std::move(key)) {}
+
+  std::string OrderKey(const std::string& run_id) const;
+  StatusOr<RunOrder> ReadOrder(const std::string& run_id) const;
+  StatusOr<RunOrder> Dequeue(const std::string& run_id);
+  Status DropOrder();
+  Lease Take(const std::string& run_id, const std::string& replica);
+  Status Note(const v1::Event& event);
+  Status SaveWork(const std::optional<WorkRecord>& work);
+  Status MarkUnread();
+  Status MarkRead(const v1::Event& read, bool completed);
+
+  Transaction* transaction_;
+  ThreadKey key_;
+  storage::v1::ThreadRecord record_;
+  bool exists_ = false;
+  std::optional<WorkRecord> saved_work_;
+};
+
+}  // namespace deft::agent::stored

@@ -1,0 +1,111 @@
+#include "common/rpc/admission.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <absl/strings/match.h>
+#include <absl/time/clock.h>
+
+#include "common/base/limits.h"
+#include "common/rpc/status.h"
+
+namespace deft {
+namespace {
+
+constexpr uint64_t kSmallBytes = 16 * kKiB;
+
+std::string HeaderOf(const grpc::ServerContextBase& context, const char* name) {
+  const auto header = context.client_metadata().find(name);
+  if (header == context.client_metadata().end()) return "";
+  return {header->second.begin(), header->second.end()};
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Admission>> Admission::Create(const v1::Config& config,
+                                                       const v1::ServerConfig& server,
+                                                       std::string_view service) {
+  for (const auto& [name, tenant] : config.tenants()) {
+    if (tenant.calls_per_second() < 0)
+      return InvalidArgument("tenants.{}.calls_per_second is negative", name);
+  }
+  ASSIGN_OR_RETURN(auto tokens, TokenVerifier::Create(config.auth(), service));
+  // The others' calls each hold a thread.
+  const uint64_t default_calls = service == kAgentName ? 20'000 : 1'000;
+  return std::unique_ptr<Admission>(
+      new Admission(std::move(tokens), Tenants(config),
+                    server.max_calls() > 0 ? server.max_calls() : default_calls,
+                    server.max_transfer_bytes() > 0 ? server.max_transfer_bytes() : kGiB));
+}
+
+StatusOr<Capacity::Share> Admission::TakePlace() {
+  if (Capacity::Share place = calls_.Take(1)) return place;
+  return ResourceExhausted("the service is busy with {} (server.max_calls); try again",
+                           Plural(calls_.limit(), "call"));
+}
+
+StatusOr<Capacity::Share> Admission::TakeRoom(const Caller& caller, uint64_t bytes) {
+  // The limit on calls bounds these, and so uploads cannot keep an ordinary run from starting.
+  if (bytes <= kSmallBytes) return nullptr;
+  const uint64_t half = bytes_.limit() / 2;
+  const MutexLock lock(mutex_);
+  const std::array shares = {
+      tenants_bytes_.try_emplace(caller.tenant, half).first->second.Take(bytes),
+      bytes_.Take(bytes)};
+  if (shares[0] && shares[1]) return std::make_shared<std::array<Capacity::Share, 2>>(shares);
+  return ResourceExhausted("there is no room for {} more ({}server.max_transfer_bytes){}",
+                           Plural(bytes, "byte"), shares[0] ? "" : "a tenant may have half of ",
+                           bytes > half ? "" : "; try again");
+}
+
+StatusOr<Capacity::Share> Admission::TakeWaitForKeys() {
+  if (Capacity::Share wait = waits_for_keys_.Take(1)) return wait;
+  return Unavailable(
+      "the token's key is not known, and its issuer's keys are being fetched; try again");
+}
+
+StatusOr<Caller> Admission::Admit(const grpc::ServerContextBase& context, Blocking blocking) {
+  constexpr absl::string_view kScheme = "Bearer ";
+  const std::string header = HeaderOf(context, "authorization");
+  if (!absl::StartsWithIgnoreCase(header, kScheme))
+    return Unauthenticated("the call needs the header \"authorization: Bearer <token>\"");
+  ASSIGN_OR_RETURN(Caller caller,
+                   tokens_->Verify(header.substr(kScheme.size()), absl::Now(), blocking));
+  if (!caller.via_agent && !caller.via_registry) RETURN_IF_ERROR(CheckRate(caller.tenant));
+  caller.traceparent = HeaderOf(context, "traceparent");  // CallObserver has put its own there.
+  return caller;
+}
+
+grpc::Status Admission::Handle(const grpc::ServerContextBase& context,
+                               const std::function<Status(const Caller&)>& handler) {
+  const StatusOr<Capacity::Share> place = TakePlace();
+  if (!place.ok()) return ToGrpc(place.status());
+  StatusOr<Caller> caller = Admit(context, Blocking::kNever);
+  if (absl::IsAborted(caller.status())) {
+    const StatusOr<Capacity::Share> wait = TakeWaitForKeys();
+    caller = wait.ok() ? Admit(context, Blocking::kAllowed) : wait.status();
+  }
+  return ToGrpc(caller.ok() ? handler(*caller) : caller.status());
+}
+
+Status Admission::CheckRate(const std::string& tenant) {
+  const v1::TenantConfig& limits = tenants_.Of(tenant);
+  const double rate = limits.calls_per_second();
+  if (rate == 0) return OkStatus();
+  const double burst = limits.call_burst() > 0 ? limits.call_burst() : std::max(2 * rate, 1.0);
+  const absl::Duration cost = absl::Seconds(1 / rate);
+  const absl::Time now = absl::Now();
+  const MutexLock lock(mutex_);
+  absl::Time& paid_at = paid_at_[tenant];
+  if (const absl::Duration early = paid_at - now - (burst - 1) * cost;
+      early > absl::ZeroDuration()) {
+    return ResourceExhausted(
+        "the tenant {} is over its limit of {} calls a second (calls_per_second); try again in {}",
+        tenant, rate, absl::FormatDuration(absl::Ceil(early, absl::Milliseconds(1))));
+  }
+  paid_at = std::max(paid_at, now) + cost;
+  return OkStatus();
+}
+
+}  // namespace deft

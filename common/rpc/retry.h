@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <stop_token>
+
+#include <absl/time/clock.h>
+
+#include "common/async/task.h"
+#include "common/base/proto.h"
+#include "deft/v1/config.pb.h"
+
+namespace deft {
+
+// Paces the attempts of one call that is safe to repeat, while its service restarts.
+class OutageRetries {
+ public:
+  explicit OutageRetries(const v1::Endpoint& endpoint)
+      : timeout_(DurationOr(endpoint.retry_timeout(), absl::Seconds(20))) {}
+
+  // Whether to try again after `outcome`. If so, it has waited until it is time to.
+  Task<bool> After(Status outcome, std::stop_token stop) {
+    deadline_ = std::min(deadline_, absl::Now() + timeout_);
+    if (!absl::IsUnavailable(outcome) || absl::Now() + pause_ > deadline_) co_return false;
+    co_await Sleep(pause_, stop);
+    pause_ = std::min(2 * pause_, absl::Seconds(1));
+    co_return !stop.stop_requested();
+  }
+
+ private:
+  const absl::Duration timeout_;
+  absl::Time deadline_ = absl::InfiniteFuture();
+  absl::Duration pause_ = absl::Milliseconds(20);
+};
+
+}  // namespace deft

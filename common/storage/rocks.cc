@@ -1,0 +1,181 @@
+#include "common/storage/rocks.h"
+
+#include <absl/time/clock.h>
+#include <rocksdb/filter_policy.h>
+#include <rocksdb/snapshot.h>
+#include <rocksdb/table.h>
+#include <rocksdb/utilities/transaction_db.h>
+#include <rocksdb/utilities/write_batch_with_index.h>
+
+#include "common/base/limits.h"
+
+namespace deft {
+namespace {
+
+// RocksDB needs room to flush and to compact. And Debian's build of it aborts once a write to its
+// log has failed, so a write that might not fit is refused before it is tried.
+constexpr uint64_t kSpareBytes = 64 * kMiB;
+
+Status Convert(const rocksdb::Status& status) {
+  if (status.ok()) return OkStatus();
+  if (status.IsCorruption()) return DataLoss("the store is damaged: {}", status.ToString());
+  return AsStoreOutage(status.IsNoSpace() ? ResourceExhausted("the store's disk is full")
+                                          : Unavailable("the store failed: {}", status.ToString()));
+}
+
+rocksdb::Options StoreOptions() {
+  rocksdb::Options options;
+  options.create_if_missing = true;
+  options.write_buffer_size = 32 * kMiB;
+  options.keep_log_file_num = 4;
+  options.max_open_files = 512;
+  options.compression = rocksdb::kLZ4Compression;
+  // File contents go to files of their own, so that compaction does not copy them again and again.
+  options.enable_blob_files = true;
+  options.min_blob_size = 32 * kKiB;
+  options.enable_blob_garbage_collection = true;
+
+  rocksdb::BlockBasedTableOptions table;
+  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  return options;
+}
+
+rocksdb::Iterator* NewIterator(rocksdb::DB& db, const rocksdb::ReadOptions& options) {
+  return db.NewIterator(options);
+}
+
+rocksdb::Iterator* NewIterator(rocksdb::Transaction& pending, const rocksdb::ReadOptions& options) {
+  return pending.GetIterator(options);
+}
+
+// The reading half of `Interface`, on RocksDB's database or on one of its transactions.
+template <typename Interface, typename Source>
+class Reads : public Interface {
+ public:
+  explicit Reads(Source& source, const rocksdb::Snapshot* snapshot = nullptr) : source_(source) {
+    options_.snapshot = snapshot;
+  }
+
+  StatusOr<std::optional<std::string>> Get(const std::string& key) const final {
+    std::string value;
+    const rocksdb::Status status = source_.Get(options_, key, &value);
+    if (status.IsNotFound()) return std::optional<std::string>();
+    RETURN_IF_ERROR(Convert(status));
+    return std::optional(std::move(value));
+  }
+
+  Status Scan(const std::string& prefix, const std::string& after,
+              const DatabaseReader::Visitor& visit) const final {
+    // The bound spares the iterator from stepping over whatever follows the prefix, be it deleted
+    // keys or a large value.
+    const std::string end = EndOfPrefix(prefix);
+    const rocksdb::Slice bound(end);
+    rocksdb::ReadOptions options = options_;
+    options.iterate_upper_bound = &bound;
+    const std::unique_ptr<rocksdb::Iterator> row(NewIterator(source_, options));
+
+    for (row->Seek(std::max(prefix, after)); row->Valid() && row->key().starts_with(prefix);
+         row->Next()) {
+      if (row->key() == after) continue;
+      ASSIGN_OR_RETURN(const bool more,
+                       visit(row->key().ToStringView(), row->value().ToStringView()));
+      if (!more) break;
+    }
+    return Convert(row->status());
+  }
+
+ protected:
+  Source& source() const { return source_; }
+
+ private:
+  Source& source_;
+  rocksdb::ReadOptions options_;
+};
+
+class RocksTransaction final : public Reads<Transaction, rocksdb::Transaction> {
+ public:
+  using Reads::Reads;
+
+  Status Lock(const std::string& key) override {
+    return Convert(source().GetForUpdate({}, key, static_cast<std::string*>(nullptr)));
+  }
+
+  Status Put(const std::string& key, std::string_view value) override {
+    return Convert(source().Put(key, value));
+  }
+
+  Status Delete(const std::string& key) override { return Convert(source().Delete(key)); }
+
+  StatusOr<size_t> DeleteAll(const std::string& prefix) override {
+    ASSIGN_OR_RETURN(const std::vector<std::string> keys, Keys(prefix));
+    for (const std::string& key : keys) RETURN_IF_ERROR(Delete(key));
+    return keys.size();
+  }
+};
+
+class RocksDatabase final : public Reads<Database, rocksdb::DB> {
+ public:
+  explicit RocksDatabase(rocksdb::TransactionDB* db) : Reads(*db), db_(db) {}
+
+  Status Commit(const Change& change) override { return Apply(change, true); }
+  Status Stage(const Change& change) override { return Apply(change, false); }
+
+  Status ReadSnapshot(const std::function<Status(const DatabaseReader&)>& read) const override {
+    rocksdb::ManagedSnapshot snapshot(db_.get());
+    return read(Reads<DatabaseReader, rocksdb::DB>(*db_, snapshot.snapshot()));
+  }
+
+  bool is_shared() const override { return false; }
+  Status AbortTransactionsOf(const std::string& /*process*/) override { return OkStatus(); }
+  StatusOr<absl::Time> Now() const override { return absl::Now(); }
+
+  // A file of contents goes only once none in it is live, so the live ones all have to move.
+  Status Scrub() override {
+    rocksdb::CompactRangeOptions options;
+    options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
+    options.blob_garbage_collection_policy = rocksdb::BlobGarbageCollectionPolicy::kForce;
+    options.blob_garbage_collection_age_cutoff = 1;
+    return Convert(db_->CompactRange(options, nullptr, nullptr));
+  }
+
+ private:
+  Status Apply(const Change& change, bool sync) {
+    rocksdb::WriteOptions options;
+    options.sync = sync;
+    const std::unique_ptr<rocksdb::Transaction> pending(db_->BeginTransaction(options));
+    RocksTransaction transaction(*pending);
+    RETURN_IF_ERROR(change(transaction));
+    if (pending->GetNumPuts() + pending->GetNumDeletes() == 0) return OkStatus();
+    RETURN_IF_ERROR(CheckRoom(*pending));
+    return Convert(pending->Commit());
+  }
+
+  // A deletion may use most of the spare room, since it is how room is made.
+  Status CheckRoom(rocksdb::Transaction& pending) const {
+    const uint64_t bytes = pending.GetWriteBatch()->GetWriteBatch()->GetDataSize();
+    const uint64_t spare = pending.GetNumDeletes() > pending.GetNumPuts() ? kMiB : kSpareBytes;
+    std::error_code unknown;
+    const bool fits = fs::space(db_->GetName(), unknown).available >= 2 * bytes + spare;
+    return fits ? OkStatus() : Convert(rocksdb::Status::NoSpace());
+  }
+
+  const std::unique_ptr<rocksdb::TransactionDB> db_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Database>> OpenRocks(const fs::path& folder) {
+  RETURN_IF_ERROR(MakeHostFolder(folder));
+  rocksdb::TransactionDBOptions locking;
+  locking.transaction_lock_timeout = 60'000;
+  rocksdb::TransactionDB* db = nullptr;
+  const rocksdb::Status opened = rocksdb::TransactionDB::Open(StoreOptions(), locking, folder, &db);
+  if (!opened.ok()) {
+    return FailedPrecondition("cannot open the store in {}: {}", folder.string(),
+                              opened.ToString());
+  }
+  return std::make_unique<RocksDatabase>(db);
+}
+
+}  // namespace deft

@@ -1,0 +1,50 @@
+// Distributed traces. A span's place is a W3C `traceparent`, which is passed on as text.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <absl/time/time.h>
+
+namespace deft::otlp::v1 {
+class Span;
+}
+
+namespace deft {
+
+// From its construction to its destruction. It never holds a secret, a prompt or a file's content.
+class Span {
+ public:
+  enum class Kind { kInternal = 1, kServer = 2, kClient = 3 };
+
+  // If `parent` is empty or malformed, it begins a trace.
+  Span(std::string_view name, Kind kind, std::string_view parent);
+  Span(const Span&) = delete;
+  Span& operator=(const Span&) = delete;
+  ~Span();
+
+  // The parent for its children. One that will not be exported passes on its own parent.
+  const std::string& traceparent() const { return traceparent_; }
+  bool is_exported() const { return exported_ != nullptr; }
+  absl::Duration elapsed() const;
+
+  void Set(std::string_view key, std::string_view text);
+  void Set(std::string_view key, int64_t number);
+  void SetTrue(std::string_view key);
+  void SetListOfOne(std::string_view key, std::string_view text);
+
+  // `type` is a short name, such as a status code's.
+  void Fail(std::string_view type);
+
+ private:
+  const absl::Time start_;
+  std::string traceparent_;
+  std::unique_ptr<otlp::v1::Span> exported_;  // Null if it will not be.
+};
+
+// In hex. Empty if `traceparent` is.
+std::string_view TraceIdOf(std::string_view traceparent);
+
+}  // namespace deft
