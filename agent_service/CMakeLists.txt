@@ -1,9 +1,10 @@
 deft_library(deft_agent
   SOURCES
     assembly/agents.cc assembly/peer_checks.cc assembly/peers.cc assembly/tool_choice.cc
+    evaluation/evaluator.cc evaluation/plan.cc evaluation/trial.cc
     files/access_policy.cc files/caller_files.cc files/file_tree.cc files/glob.cc files/layout.cc
     files/merge.cc files/skill_packing.cc files/volume_mount.cc
-    http/event_stream.cc http/http_client.cc http/http_transfer.cc
+    http/event_stream.cc
     loop/conversation.cc loop/feed.cc loop/history.cc loop/loop.cc loop/model.cc loop/model_calls.cc
     loop/requests.cc loop/run.cc loop/run_table.cc loop/runner.cc loop/tokens.cc loop/tool.cc
     loop/transcript.cc loop/watch.cc
@@ -18,8 +19,9 @@ deft_library(deft_agent
     middleware/skills/instructions.cc middleware/skills/library.cc middleware/skills/own_source.cc
     middleware/skills/registry_source.cc middleware/skills/registry_view.cc
     middleware/skills/resolution.cc middleware/skills/revocation.cc
+    middleware/skills/search_skills.cc middleware/skills/shortlist.cc
     middleware/skills/skills_middleware.cc middleware/skills/skills_mount.cc
-    middleware/skills/source.cc
+    middleware/skills/source.cc middleware/skills/trial_source.cc
     middleware/tools/toolbox.cc middleware/tools/tools_middleware.cc
     models/anthropic_reply.cc models/anthropic_request.cc models/chat_reply.cc
     models/chat_request.cc models/fallback.cc models/http_model.cc models/model_span.cc
@@ -33,8 +35,10 @@ deft_library(deft_agent
     tools/shell.cc tools/submit_skill.cc tools/todos.cc tools/write_tools.cc
     trace/run_log.cc
     upkeep/deletion.cc upkeep/lease_keeper.cc
-  LINK deft_common CURL::libcurl)
+  LINK deft_common)
 
 deft_executable(deft-agent
-  SOURCES main.cc rpc/file_calls.cc rpc/run_calls.cc rpc/thread_calls.cc rpc/trace_calls.cc
+  SOURCES
+    main.cc rpc/evaluation_calls.cc rpc/file_calls.cc rpc/run_calls.cc rpc/thread_calls.cc
+    rpc/trace_calls.cc
   LINK deft_agent)

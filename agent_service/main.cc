@@ -79,7 +79,8 @@ Status RunService(const Launch& launch) {
   RunTable table(config.max_runs() > 0 ? config.max_runs() : 10'000);
   Runner runner(services, table, tasks, std::move(agents));
   Consolidator consolidator(services, runner, launch.config);
-  AgentService service(launch.config, services, runner, consolidator, peer_checks,
+  const Evaluator evaluator(launch.config, services, runner, peers);
+  AgentService service(launch.config, services, runner, consolidator, evaluator, peer_checks,
                        Dispatcher(tasks, key_fetcher, *admission));
   std::optional<LeaseKeeper> keeper(std::in_place, services, table, runner, lease_timeout);
   const auto drain = [&](absl::Time deadline) {
@@ -90,6 +91,7 @@ Status RunService(const Launch& launch) {
   const absl::Cleanup join_before_anything_is_destroyed = [&] {
     drain(absl::Now());
     for (const auto& [name, server] : peers.mcp_servers) server->Close();
+    peers.search->Stop();
     tasks.Join();
   };
 

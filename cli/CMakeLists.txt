@@ -6,6 +6,7 @@ deft_executable(deft
     commands/run_printer.cc commands/skill_check.cc commands/skill_new.cc commands/threads.cc
     dev/dev_config.cc dev/identity.cc dev/supervisor.cc
     doctor/configuration.cc doctor/doctor.cc doctor/host.cc doctor/services.cc
+    eval/eval.cc eval/report.cc
     intake/archive.cc intake/git.cc intake/intake.cc
     record/command_line.cc record/receipt_file.cc record/receipt_verify.cc record/trace.cc
     record/trace_builder.cc record/trace_page.cc record/words.cc

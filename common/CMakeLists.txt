@@ -5,14 +5,16 @@ deft_library(deft_common
     attest/trust.cc
     auth/issuer.cc auth/jwks.cc auth/jws.cc auth/token.cc
     base/host_file.cc base/json.cc base/line_diff.cc base/log.cc base/process.cc base/proto.cc
-    base/scratch.cc base/secrets.cc base/status.cc base/text.cc base/tokens.cc base/web.cc
-    base/yaml.cc
+    base/scratch.cc base/secrets.cc base/status.cc base/text.cc base/tokens.cc base/yaml.cc
     clients/memory_host.cc clients/registry_client.cc clients/sandbox_client.cc
     command/limits.cc command/remarks.cc
     config/config_file.cc config/config_writer.cc
     crypto/certificates.cc crypto/digest.cc crypto/keys.cc
     files/media_type.cc files/path.cc files/tree.cc
+    http/http_client.cc http/http_transfer.cc http/web.cc http/web_server.cc
     rpc/admission.cc rpc/call_observer.cc rpc/channel.cc rpc/serve.cc rpc/service_main.cc rpc/tls.cc
+    search/embedder.cc search/meaning_index.cc search/skill_search.cc search/word_index.cc
+    search/words.cc
     skill/bundle.cc skill/diagnostic.cc skill/folder.cc skill/frontmatter.cc
     skill/frontmatter_syntax.cc skill/manifest.cc skill/needs.cc skill/pack.cc skill/version.cc
     storage/database.cc storage/format.cc storage/postgres.cc storage/postgres_connection.cc
@@ -22,7 +24,8 @@ deft_library(deft_common
     deft_proto Boost::json CURL::libcurl gRPC::grpc++_reflection ICU::uc OpenSSL::Crypto
     PkgConfig::jwt PkgConfig::libre2 RocksDB::rocksdb-shared yaml-cpp)
 target_link_libraries(deft_common PRIVATE
-  CLI11::CLI11 PkgConfig::httplib PkgConfig::prometheus PostgreSQL::PostgreSQL spdlog::spdlog)
+  CLI11::CLI11 PkgConfig::httplib PkgConfig::prometheus PostgreSQL::PostgreSQL spdlog::spdlog
+  SQLite::SQLite3)
 
 # dtl 1.20 has a member function that cannot compile. Nothing calls it, so this leaves it unread.
 set_source_files_properties(base/line_diff.cc PROPERTIES

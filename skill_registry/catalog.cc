@@ -63,17 +63,11 @@ StatusOr<v1::ListSkillsResponse> Catalog::List(const Caller& caller,
   ASSIGN_OR_RETURN(const auto page, PageRequest::Parse(request.page_size(), request.page_token()));
   std::vector<std::string> names = {request.namespace_()};
   if (request.namespace_().empty()) {
-    std::vector<NamespaceId> own;
-    RETURN_IF_ERROR(namespaces_.store().ReadAll([&](const DatabaseReader& reader) {
-      return MoveInto(own, ListNamespaces(reader, caller.tenant));
-    }));
-    names.clear();
-    for (NamespaceId& id : own) {
-      if (id.name != kSystemNamespace && ParentOf(page.after) != kSystemNamespace &&
-          id.name >= ParentOf(page.after))
-        names.push_back(std::move(id.name));
-    }
-    names.emplace_back(kSystemNamespace);
+    ASSIGN_OR_RETURN(names, namespaces_.NamesFor(caller));
+    const std::string_view reached = ParentOf(page.after);
+    std::erase_if(names, [&](const std::string& name) {
+      return name != kSystemNamespace && (reached == kSystemNamespace || name < reached);
+    });
   }
 
   std::vector<v1::Skill> skills;

@@ -1,10 +1,13 @@
 #include <set>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "common/attest/trust.h"
 #include "common/base/proto.h"
 #include "common/rpc/serve.h"
 #include "skill_registry/admin/rotation.h"
+#include "skill_registry/hosting/sites.h"
 #include "skill_registry/rpc/registry_service.h"
 
 namespace deft::registry {
@@ -27,6 +30,15 @@ Status Run(const Launch& launch) {
       Policy default_policy,
       Annotate(CompletePolicy(config.default_policy(), scanners), "registry.default_policy"));
   ASSIGN_OR_RETURN(auto sandboxed, SandboxedChecks::Create(launch.config, key));
+  if (config.has_hosting())
+    RETURN_IF_ERROR(Annotate(CheckHosting(config.hosting()), "registry.hosting"));
+  Workers tasks(2);
+  HttpClient http(tasks.NewStrand());
+  ASSIGN_OR_RETURN(const auto search, SkillSearch::Create(launch.config.search(), http, tasks));
+  const absl::Cleanup join_before_those_are_destroyed = [&] {
+    search->Stop();
+    tasks.Join();
+  };
   if (launch.check_only) return OkStatus();
   ASSIGN_OR_RETURN(const auto store, SkillStore::Open(config.data_dir()));
   RETURN_IF_ERROR(store->ChangeAll(
@@ -38,7 +50,13 @@ Status Run(const Launch& launch) {
   const Submissions submissions(namespaces, gate, key);
   const Releases releases(namespaces);
   Maintenance maintenance(*store, key, std::move(own_keys));
-  RegistryService service({namespaces, catalog, submissions, releases, maintenance}, *admission);
+  Finder finder(namespaces, *search, tasks);
+  RegistryService service({namespaces, catalog, finder, submissions, releases, maintenance},
+                          *admission);
+  std::unique_ptr<WebServer> hosting;
+  if (config.has_hosting()) {
+    ASSIGN_OR_RETURN(hosting, StartHosting(config.hosting(), namespaces, *admission));
+  }
   return Serve(launch, listener, service, v1::RegistryService::service_full_name(),
                {.drain = [&](absl::Time /*deadline*/) { store->StopWaits(); }});
 }

@@ -15,6 +15,19 @@ StatusOr<NamespaceId> Namespaces::IdOf(const Caller& caller, const std::string& 
   return NamespaceId{NamespaceOwner(caller.tenant, name), name};
 }
 
+StatusOr<std::vector<std::string>> Namespaces::NamesFor(const Caller& caller) const {
+  std::vector<NamespaceId> own;
+  RETURN_IF_ERROR(store_.ReadAll([&](const DatabaseReader& reader) {
+    return MoveInto(own, ListNamespaces(reader, caller.tenant));
+  }));
+  std::vector<std::string> names;
+  for (NamespaceId& id : own) {
+    if (id.name != kSystemNamespace) names.push_back(std::move(id.name));
+  }
+  names.emplace_back(kSystemNamespace);
+  return names;
+}
+
 Status Namespaces::Read(
     const Caller& caller, const std::string& name, Right right,
     const std::function<Status(const NamespaceReader&, const Policy&)>& read) const {

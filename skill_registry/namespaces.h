@@ -24,6 +24,9 @@ class Namespaces {
 
   static StatusOr<NamespaceId> IdOf(const Caller& caller, const std::string& name);
 
+  // Those of the caller's tenant in order, and then `system`, whoever may read them.
+  StatusOr<std::vector<std::string>> NamesFor(const Caller& caller) const;
+
   SkillStore& store() const { return store_; }
   const Policy& PolicyOf(const NamespaceReader& space) const {
     return space.record().has_policy() ? space.record().policy() : default_policy_;

@@ -30,6 +30,16 @@ Status CompletePrincipals(Principals& principals, const std::string& fallback) {
   return OkStatus();
 }
 
+Status CompleteEvaluation(v1::EvaluationPolicy& policy) {
+  if (policy.agent().empty()) policy.set_agent("default");
+  if (policy.min_trials() == 0) policy.set_min_trials(3);
+  if (!policy.has_min_pass_rate()) policy.set_min_pass_rate(0.8);
+  if (policy.min_trials() <= 50 && policy.min_pass_rate() > 0 && policy.min_pass_rate() <= 1)
+    return OkStatus();
+  return InvalidArgument(
+      "evaluation: min_trials must be at most 50, and min_pass_rate above 0 and at most 1");
+}
+
 std::vector<std::string> HoldersOf(Right right, const v1::NamespacePolicy& policy) {
   std::vector<std::string> holders;
   const auto add = [&](const auto& more) {
@@ -38,7 +48,8 @@ std::vector<std::string> HoldersOf(Right right, const v1::NamespacePolicy& polic
         holders.push_back(principal);
     }
   };
-  const bool is_looking = right == Right::kRead || right == Right::kInspect;
+  const bool is_looking =
+      right == Right::kRead || right == Right::kInspect || right == Right::kEvaluate;
   if (right == Right::kRead) add(policy.readers());
   if (is_looking || right == Right::kSubmit) add(policy.submitters());
   if (is_looking || right == Right::kApprove || right == Right::kRevoke) add(policy.approvers());
@@ -55,6 +66,8 @@ std::string_view ActionOf(Right right) {
       return "reading";
     case Right::kInspect:
       return "looking behind the releases of";
+    case Right::kEvaluate:
+      return "evaluating for";
     case Right::kSubmit:
       return "publishing to";
     case Right::kApprove:
@@ -86,6 +99,7 @@ StatusOr<v1::NamespacePolicy> CompletePolicy(v1::NamespacePolicy policy,
   RETURN_IF_ERROR(CompletePrincipals(*policy.mutable_submitters(), Role(kPublisherRole)));
   RETURN_IF_ERROR(CompletePrincipals(*policy.mutable_approvers(), Role(kApproverRole)));
   RETURN_IF_ERROR(CompletePrincipals(*policy.mutable_administrators(), Role(kNamespaceAdminRole)));
+  if (policy.has_evaluation()) RETURN_IF_ERROR(CompleteEvaluation(*policy.mutable_evaluation()));
   for (const std::string& pem : policy.publisher_keys())
     RETURN_IF_ERROR(Annotate(PublicKey::Parse(pem).status(), "publisher_keys"));
   for (const std::string& name : policy.scanners()) {
@@ -98,7 +112,8 @@ StatusOr<v1::NamespacePolicy> CompletePolicy(v1::NamespacePolicy policy,
 Status CheckRight(const Caller& caller, Right right, const NamespaceId& id,
                   const v1::NamespacePolicy& policy) {
   const std::string action = fmt::format("{} {}", ActionOf(right), id.name);
-  if (caller.via_agent && right != Right::kRead && right != Right::kSubmit)
+  if (caller.via_agent && right != Right::kRead && right != Right::kEvaluate &&
+      right != Right::kSubmit)
     return PermissionDenied("{} is not for an agent", action);
   // Its users come from every tenant, where a name or another role may mean anything.
   if (id.name == kSystemNamespace)

@@ -15,7 +15,8 @@ namespace deft::registry {
 
 enum class Right {
   kRead,
-  kInspect,  // What is not released, and the audit log: for whoever may do more than read.
+  kInspect,   // What is not released, and the audit log: for whoever may do more than read.
+  kEvaluate,  // For the same people, who do it through an agent.
   kSubmit,
   kApprove,
   kRevoke,  // For approvers and administrators alike.
@@ -24,11 +25,12 @@ enum class Right {
 
 // `policy` with its defaults filled in.
 //
-// INVALID_ARGUMENT: a principal or a key is malformed, or it names none of `scanners`.
+// INVALID_ARGUMENT: a principal, a key or a rate is malformed, or it names none of `scanners`.
 StatusOr<v1::NamespacePolicy> CompletePolicy(v1::NamespacePolicy policy,
                                              const std::set<std::string>& scanners);
 
-// PERMISSION_DENIED: the message says who has the right. An agent may only read and submit.
+// PERMISSION_DENIED: the message says who has the right. An agent may only read, evaluate and
+// submit.
 Status CheckRight(const Caller& caller, Right right, const NamespaceId& id,
                   const v1::NamespacePolicy& policy);
 

@@ -11,6 +11,7 @@
 #include "common/base/log.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/skill/evaluation.h"
 #include "skill_registry/gate/sbom.h"
 #include "skill_registry/release/blockers.h"
 #include "skill_registry/release/transitions.h"
@@ -55,17 +56,19 @@ StatusOr<v1::SkillVersion> Place(const NamespaceReader& space, v1::SkillVersion 
   return draft;
 }
 
+Status CheckDigest(const v1::SkillVersion& version, const std::string& digest) {
+  RETURN_IF_ERROR(Annotate(Digest::Parse(digest).status(), "digest"));
+  if (digest == version.digest()) return OkStatus();
+  return FailedPrecondition("{} has the digest {}, not {}", NameOf(version), version.digest(),
+                            digest);
+}
+
 // Only a second person can vouch for a submission, and only for the bytes that they saw.
 Status CheckReviewable(const Caller& caller, const v1::SkillVersion& version,
                        const std::string& digest) {
-  if (caller.user == version.publisher())
-    return PermissionDenied("{} is your own submission, so someone else must review it",
-                            NameOf(version));
-  RETURN_IF_ERROR(Annotate(Digest::Parse(digest).status(), "digest"));
-  if (digest != version.digest())
-    return FailedPrecondition("{} has the digest {}, not {}", NameOf(version), version.digest(),
-                              digest);
-  return OkStatus();
+  if (caller.user != version.publisher()) return CheckDigest(version, digest);
+  return PermissionDenied("{} is your own submission, so someone else must review it",
+                          NameOf(version));
 }
 
 Status NotPending(const v1::SkillVersion& version) {
@@ -260,6 +263,28 @@ StatusOr<v1::SkillVersion> Submissions::Sign(const Caller& caller,
         RETURN_IF_ERROR(SaveResigned(space, version));
         return space.Log("sign", &version, key.id());
       });
+}
+
+StatusOr<v1::SkillVersion> Submissions::RecordEvaluation(
+    const Caller& caller, const v1::RecordEvaluationRequest& request) const {
+  if (!caller.via_agent)
+    return PermissionDenied("only the agent service records an evaluation; use `deft eval`");
+  const v1::Evaluation& evaluation = request.evaluation();
+  v1::SkillVersion version;
+  RETURN_IF_ERROR(namespaces_.Change(
+      caller, request.id().namespace_(), Right::kEvaluate,
+      [&](NamespaceWriter& space, const Policy& policy) -> Status {
+        ASSIGN_OR_RETURN(version, FindVersion(space, request.id()));
+        RETURN_IF_ERROR(CheckDigest(version, evaluation.digest()));
+        if (version.gate().evaluation().SerializeAsString() == evaluation.SerializeAsString())
+          return OkStatus();
+        if (version.state() != v1::VERSION_STATE_PENDING) return NotPending(version);
+        if (request.validate_only()) return OkStatus();
+        *version.mutable_gate()->mutable_evaluation() = evaluation;
+        RETURN_IF_ERROR(space.Log("evaluate", &version, Describe(evaluation)));
+        return SaveOrRelease(space, policy, key_, version);
+      }));
+  return version;
 }
 
 }  // namespace deft::registry

@@ -40,6 +40,8 @@ class Submissions {
   StatusOr<v1::SkillVersion> Waive(const Caller& caller,
                                    const v1::WaiveFindingsRequest& request) const;
   StatusOr<v1::SkillVersion> Sign(const Caller& caller, const v1::SignSkillRequest& request) const;
+  StatusOr<v1::SkillVersion> RecordEvaluation(const Caller& caller,
+                                              const v1::RecordEvaluationRequest& request) const;
 
  private:
   using Step = std::function<Status(NamespaceWriter&, const Policy&, v1::SkillVersion&)>;

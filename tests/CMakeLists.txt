@@ -8,6 +8,7 @@ deft_executable(deft-unit-tests
     agent_service/read_file_test.cc agent_service/store_test.cc
     common/config_test.cc common/database_test.cc common/frontmatter_test.cc
     common/manifest_test.cc common/pack_test.cc common/token_test.cc common/version_test.cc
+    common/words_test.cc
     sandbox_service/address_rule_test.cc sandbox_service/masker_test.cc
     sandbox_service/queue_test.cc
     skill_registry/index_signer_test.cc

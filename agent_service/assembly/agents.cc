@@ -10,6 +10,7 @@
 #include "agent_service/middleware/context/offload.h"
 #include "agent_service/middleware/memory/consolidation.h"
 #include "agent_service/middleware/memory/memory_middleware.h"
+#include "agent_service/middleware/skills/search_skills.h"
 #include "agent_service/middleware/skills/skills_middleware.h"
 #include "agent_service/middleware/telemetry.h"
 #include "agent_service/middleware/tools/tools_middleware.h"
@@ -46,6 +47,8 @@ struct Parts {
 
 Agent Assemble(const Parts& parts) {
   const size_t window = parts.model->context_tokens();
+  SkillOptions skills = parts.skills;
+  skills.may_search = FindTool(parts.tools.own, kSearchSkills) != nullptr;
   // Outermost first.
   std::vector<MiddlewareFactory> middleware = {
       MakeTelemetryMiddleware(),
@@ -57,7 +60,7 @@ Agent Assemble(const Parts& parts) {
                              .file_result_tokens = window / 4,
                              .message_tokens = std::min(kMessageTokens, window / 2)}),
       MakeCompactionMiddleware(window, parts.summarizer ? parts.summarizer : parts.model),
-      MakeSkillsMiddleware(parts.skills),
+      MakeSkillsMiddleware(std::move(skills)),
       MakeApprovalsMiddleware(parts.tools.interrupts, parts.layout),
       MakeToolsMiddleware(parts.tools.toolbox,
                           parts.tools.own),  // After the skills that unlock them.
@@ -150,7 +153,7 @@ class Assembler {
     if (!config.skills().empty()) {
       ASSIGN_OR_RETURN(parts.skills.library,
                        SkillLibrary::Create(config, folder_, parts.layout, peers_.registry.get(),
-                                            peers_.platform));
+                                            peers_.platform, *peers_.search));
     }
     parts.memory = nullptr;
     return config.memory().empty()

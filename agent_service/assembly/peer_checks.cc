@@ -5,6 +5,7 @@
 #include "agent_service/models/http_model.h"
 #include "common/base/check.h"
 #include "common/base/proto.h"
+#include "common/base/text.h"
 #include "common/clients/memory_host.h"
 
 namespace deft::agent {
@@ -43,6 +44,15 @@ v1::Check ServiceCheck(std::string_view service, const Status& outcome) {
   return MakeCheck(name, v1::VERDICT_FAILED, MessageOf(outcome), remedy);
 }
 
+Task<v1::Check> CheckEmbeddings(const Embedder& embedder, std::stop_token stop) {
+  const std::vector<std::string> texts = {"Hello."};
+  const auto vectors = co_await embedder.Embed(Embedder::Role::kQuery, texts, std::move(stop));
+  co_return vectors.ok()
+      ? MakeCheck("embeddings", v1::VERDICT_OK, Plural(vectors->front().size(), "dimension"))
+      : MakeCheck("embeddings", v1::VERDICT_WARNING, MessageOf(vectors.status()),
+                  "Check search.embeddings. Until it answers, skills are ranked by words alone");
+}
+
 }  // namespace
 
 Task<std::vector<v1::Check>> PeerChecks::CheckModels(std::stop_token stop) const {
@@ -54,6 +64,8 @@ Task<std::vector<v1::Check>> PeerChecks::CheckModels(std::stop_token stop) const
   tasks.reserve(checks.size());
   for (const auto& [name, model] : peers_.models) tasks.push_back(fill(name, checks[tasks.size()]));
   co_await WhenAll(std::move(tasks));
+  if (const Embedder* embedder = peers_.search->embedder())
+    checks.push_back(co_await CheckEmbeddings(*embedder, stop));
   co_return checks;
 }
 

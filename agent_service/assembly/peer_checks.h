@@ -13,7 +13,7 @@ class PeerChecks {
   PeerChecks(const v1::Config& config, const Peers& peers, HttpClient& http)
       : config_(config), peers_(peers), http_(http) {}
 
-  // Sends each model one short request, without retries or fallbacks.
+  // Sends each model, and any for embeddings, one short request, without retries or fallbacks.
   Task<std::vector<v1::Check>> CheckModels(std::stop_token stop) const;
 
   // Calls the registry and the sandbox for `caller`, and verifies what they sign.

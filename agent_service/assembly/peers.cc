@@ -55,6 +55,7 @@ StatusOr<Peers> Peers::Create(const v1::Config& config, const fs::path& config_f
   Peers peers;
   RETURN_IF_ERROR(AddServices(config, tasks, peers));
   RETURN_IF_ERROR(AddModels(config, http, peers));
+  ASSIGN_OR_RETURN(peers.search, SkillSearch::Create(config.search(), http, tasks));
   for (const auto& [name, server] : config.mcp_servers()) {
     ASSIGN_OR_RETURN(peers.mcp_servers[name],
                      Annotate(McpServer::Create(name, server, config_folder, http, tasks),

@@ -4,13 +4,14 @@
 #include <memory>
 #include <string>
 
-#include "agent_service/http/http_client.h"
 #include "agent_service/loop/model.h"
 #include "agent_service/mcp/server.h"
 #include "agent_service/middleware/skills/registry_view.h"
 #include "agent_service/service_tokens.h"
 #include "common/clients/registry_client.h"
 #include "common/clients/sandbox_client.h"
+#include "common/http/http_client.h"
+#include "common/search/skill_search.h"
 #include "deft/v1/config.pb.h"
 
 namespace deft::agent {
@@ -29,6 +30,7 @@ struct Peers {
 
   std::map<std::string, std::shared_ptr<const Model>> models;  // With their fallbacks.
   McpServers mcp_servers;
+  std::unique_ptr<SkillSearch> search;
   Platform platform;
 };
 

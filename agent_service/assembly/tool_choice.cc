@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "agent_service/middleware/context/compaction.h"
+#include "agent_service/middleware/skills/search_skills.h"
 #include "agent_service/tools/execute.h"
 #include "agent_service/tools/file_tool.h"
 #include "agent_service/tools/read_file.h"
@@ -21,7 +22,7 @@ namespace {
 
 bool IsDefault(std::string_view name) {
   return std::ranges::count(kFileToolNames, name) > 0 || name == "execute" || name == "task" ||
-         name == "submit_skill";
+         name == "submit_skill" || name == kSearchSkills;
 }
 
 // Built-in, but absent from some agents.
@@ -43,8 +44,8 @@ StatusOr<Tools> Builtins(const v1::AgentConfig& config, const Layout& layout, co
     tools.insert(tools.end(),
                  {MakeExecuteTool(shell), MakeRunSkillScriptTool(shell, std::move(runnable))});
   }
-  tools.insert(tools.end(),
-               {MakeWriteTodosTool(), MakeSearchThreadsTool(), MakeCompactConversationTool()});
+  tools.insert(tools.end(), {MakeSearchSkillsTool(), MakeWriteTodosTool(), MakeSearchThreadsTool(),
+                             MakeCompactConversationTool()});
   if (!config.submit_to().empty()) {
     RETURN_IF_ERROR(Annotate(CheckNamespace(config.submit_to()), "submit_to"));
     if (!peers.registry_client)

@@ -165,7 +165,9 @@ FileTree Layout::Open(const ThreadKey& thread, const std::string& agent, Store& 
                       Workers& bulk) const {
   FileTree files(thread, store, policy_);
   for (const v1::MountConfig& mount : mounts_) {
-    const v1::Scope scope = mount.scope();
+    const bool is_scratch =
+        thread.id.starts_with(kTrialThreadPrefix) && mount.writes() != v1::PERMISSION_MODE_DENY;
+    const v1::Scope scope = is_scratch ? v1::SCOPE_THREAD : mount.scope();
     if (scope == v1::SCOPE_THREAD && thread.id.empty()) continue;
     VolumeKey volume{
         .tenant = thread.tenant,

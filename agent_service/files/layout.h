@@ -43,7 +43,9 @@ class Layout {
   // INVALID_ARGUMENT: it is malformed, or in none of these mounts.
   StatusOr<std::string> Resolve(std::string_view written) const;
 
-  // The files of one owner. With an empty thread ID, those of the thread scope are left out.
+  // The files of one owner. With an empty thread ID, those of the thread scope are left out. A
+  // trial has an empty mount of its own for each that it could write, so that it changes nothing
+  // lasting.
   FileTree Open(const ThreadKey& thread, const std::string& agent, Store& store,
                 Workers& bulk) const;
 

@@ -23,6 +23,9 @@ struct ModelRequest {
     system_prompt += text;
   }
 
+  // Whatever is added from now on differs from user to user.
+  void MarkPersonal() { personal_from = std::min(personal_from, system_prompt.size()); }
+
   // Fills in `messages` and `unchanged_since`.
   void TakeMessages(const Conversation& conversation);
 

@@ -91,8 +91,11 @@ std::string AgentNameOf(const std::string& given) { return given.empty() ? "defa
 StatusOr<RunOrder> OrderFor(const Caller& caller, const v1::RunRequest& request) {
   RETURN_IF_ERROR(CheckMessage(request.message()));
   RETURN_IF_ERROR(CheckTools(request));
-  if (request.thread_id() == kConsolidationThread)
-    return InvalidArgument("the thread {} is kept for consolidating memory", kConsolidationThread);
+  if (!IsConversation(request.thread_id())) {
+    return InvalidArgument(
+        "the thread {} is kept for {}", Quote(request.thread_id()),
+        request.thread_id() == kConsolidationThread ? "consolidating memory" : "a trial");
+  }
   if (!v1::IfBusy_IsValid(request.if_busy())) return InvalidArgument("if_busy has no such value");
   const google::protobuf::Duration& time = request.budget().max_time();
   if (FromProto(time) < absl::ZeroDuration()) return InvalidArgument("budget.max_time is negative");

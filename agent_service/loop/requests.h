@@ -11,7 +11,6 @@
 namespace deft::agent {
 
 // Each user has this thread for the runs that consolidate their memory, and for no other.
-inline constexpr std::string_view kConsolidationThread = "deft.consolidation";
 
 // The one place where a request's thread ID meets the caller's identity.
 //

@@ -7,7 +7,7 @@
 #include "agent_service/mcp/mcp_tool.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
-#include "common/base/web.h"
+#include "common/http/web.h"
 
 namespace deft::agent {
 namespace {

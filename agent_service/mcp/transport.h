@@ -8,10 +8,10 @@
 
 #include <absl/time/time.h>
 
-#include "agent_service/http/http_client.h"
 #include "common/async/workers.h"
 #include "common/base/json.h"
 #include "common/base/process.h"
+#include "common/http/http_client.h"
 
 namespace deft::agent {
 

@@ -11,7 +11,7 @@
 #include "common/base/process.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
-#include "common/base/web.h"
+#include "common/http/web.h"
 
 namespace deft::agent {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "agent_service/http/http_client.h"
 #include "agent_service/loop/model.h"
+#include "common/http/http_client.h"
 #include "deft/v1/config.pb.h"
 
 namespace deft::agent {

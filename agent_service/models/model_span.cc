@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "common/base/web.h"
+#include "common/http/web.h"
 #include "common/telemetry/metrics.h"
 
 namespace deft::agent {

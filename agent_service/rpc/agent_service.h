@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent_service/assembly/peer_checks.h"
+#include "agent_service/evaluation/evaluator.h"
 #include "agent_service/loop/runner.h"
 #include "agent_service/middleware/memory/consolidator.h"
 #include "agent_service/rpc/server_call.h"
@@ -20,12 +21,13 @@ class AgentService final : public v1::AgentService::CallbackService {
   using Stream = grpc::ServerWriteReactor<Response>;
 
   AgentService(const v1::Config& config, const RunServices& services, Runner& runner,
-               Consolidator& consolidator, const PeerChecks& peer_checks,
-               const Dispatcher& dispatcher)
+               Consolidator& consolidator, const Evaluator& evaluator,
+               const PeerChecks& peer_checks, const Dispatcher& dispatcher)
       : config_(config),
         services_(services),
         runner_(runner),
         consolidator_(consolidator),
+        evaluator_(evaluator),
         peer_checks_(peer_checks),
         dispatcher_(dispatcher) {}
 
@@ -39,6 +41,10 @@ class AgentService final : public v1::AgentService::CallbackService {
       Context* context, const v1::ConsolidateMemoryRequest* request) override;
   Unary* CancelRun(Context* context, const v1::CancelRunRequest* request,
                    v1::CancelRunResponse* response) override;
+
+  // In evaluation_calls.cc.
+  grpc::ServerBidiReactor<v1::EvaluateSkillRequest, v1::EvaluateSkillResponse>* EvaluateSkill(
+      Context* context) override;
 
   // In thread_calls.cc.
   Unary* GetThread(Context* context, const v1::GetThreadRequest* request,
@@ -94,6 +100,7 @@ class AgentService final : public v1::AgentService::CallbackService {
   RunServices services_;
   Runner& runner_;
   Consolidator& consolidator_;
+  const Evaluator& evaluator_;
   const PeerChecks& peer_checks_;
   Dispatcher dispatcher_;
 };

@@ -30,8 +30,8 @@ class ServerCall : public Reactor, protected Completion {
 
 using UnaryCall = ServerCall<grpc::ServerUnaryReactor>;
 
-template <typename Response>
-class WritingCall final : public ServerCall<grpc::ServerWriteReactor<Response>> {
+template <typename Call, typename Response>
+class Writes : public Call {
  public:
   // False once the client has gone.
   Task<bool> Write(Response response) {
@@ -43,8 +43,8 @@ class WritingCall final : public ServerCall<grpc::ServerWriteReactor<Response>> 
   void OnWriteDone(bool ok) override { this->Complete(ok); }
 };
 
-template <typename Request>
-class ReadingCall final : public ServerCall<grpc::ServerReadReactor<Request>> {
+template <typename Call, typename Request>
+class Reads : public Call {
  public:
   // False once the client has closed the stream, or gone.
   Task<bool> Read(Request& request) {
@@ -55,6 +55,14 @@ class ReadingCall final : public ServerCall<grpc::ServerReadReactor<Request>> {
  private:
   void OnReadDone(bool ok) override { this->Complete(ok); }
 };
+
+template <typename Response>
+using WritingCall = Writes<ServerCall<grpc::ServerWriteReactor<Response>>, Response>;
+template <typename Request>
+using ReadingCall = Reads<ServerCall<grpc::ServerReadReactor<Request>>, Request>;
+template <typename Request, typename Response>
+using TwoWayCall =
+    Writes<Reads<ServerCall<grpc::ServerBidiReactor<Request, Response>>, Request>, Response>;
 
 // Admits each call, and then runs its handler as a Task.
 class Dispatcher {

@@ -97,7 +97,7 @@ Status LockedThread::Note(const v1::Event& event) {
     RETURN_IF_ERROR(DropOrder());
     thread.clear_active_run_id();
     record_.clear_work();
-    if (!record_.is_consolidation()) return MarkUnread();
+    if (!record_.is_consolidation()) return IsConversation(key_.id) ? MarkUnread() : OkStatus();
     const bool completed = event.run_finished().state() == v1::RUN_STATE_COMPLETED;
     if (completed || IsRefusal(event.run_finished()))
       return MarkRead(record_.consolidating(), completed);

@@ -27,6 +27,15 @@ struct ThreadKey {
   std::string id;
 };
 
+// The threads in which Deft itself runs an agent for a user. They are not that user's
+// conversations.
+inline constexpr std::string_view kConsolidationThread = "deft.consolidation";
+inline constexpr std::string_view kTrialThreadPrefix = "deft.trial-";
+
+inline bool IsConversation(std::string_view thread_id) {
+  return thread_id != kConsolidationThread && !thread_id.starts_with(kTrialThreadPrefix);
+}
+
 // The right to append to a thread. It lapses when another writer takes the thread.
 struct Lease {
   ThreadKey thread;

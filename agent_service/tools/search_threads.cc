@@ -43,7 +43,7 @@ StatusOr<std::vector<v1::Thread>> OtherThreads(Store& store, const ThreadKey& ow
     after.id = page.back().id();
   }
   std::erase_if(threads, [&](const v1::Thread& thread) {
-    return thread.id() == own.id || thread.id() == kConsolidationThread;
+    return thread.id() == own.id || !IsConversation(thread.id());
   });
   std::ranges::sort(threads, std::greater(),
                     [](const v1::Thread& thread) { return FromProto(thread.update_time()); });
@@ -124,7 +124,7 @@ StatusOr<ToolOutput> Search(const Run& run, std::string_view query) {
 StatusOr<ToolOutput> Read(const Run& run, std::string_view thread_id) {
   ASSIGN_OR_RETURN(const ThreadKey thread, ThreadOf(run.caller(), std::string(thread_id)));
   // It holds copies of conversations that may since have been deleted.
-  if (thread.id == kConsolidationThread) return NotFound("{} is not a conversation", thread.id);
+  if (!IsConversation(thread.id)) return NotFound("{} is not a conversation", thread.id);
   RETURN_IF_ERROR(run.store().GetThread(thread).status());
   std::string text;
   RETURN_IF_ERROR(ForEachSpeech(run.store(), thread,

@@ -58,6 +58,20 @@ class CountTest(unittest.TestCase):
         self.assertEqual((report["lines"], report["words"]), (2, 3))
 )";
 
+constexpr std::string_view kCases =
+    R"(# `deft eval` runs each case on an agent, with the skill and without it.
+cases:
+  - name: length
+    prompt: How long is /workspace/notes.md?
+    activates: true
+    files: {notes.md: references/format.md}
+    checks:
+      - matches: '\b23\b'
+  - name: weather
+    prompt: Will it rain in Lisbon tomorrow?
+    activates: false
+)";
+
 }  // namespace
 
 StatusOr<int> NewSkill(const SkillOptions& options) {
@@ -76,6 +90,7 @@ StatusOr<int> NewSkill(const SkillOptions& options) {
 
   for (const auto& [path, content] :
        {std::pair<std::string_view, std::string_view>{"SKILL.md", instructions},
+        {"evals/cases.yaml", kCases},
         {"references/format.md", kReference},
         {"scripts/count.py", kScript},
         {"tests/test_count.py", kTest}}) {

@@ -64,6 +64,17 @@ void AllowUnsigned(v1::AgentConfig& agent, const fs::path& config_folder) {
   for (auto& [name, child] : *agent.mutable_subagents()) AllowUnsigned(child, config_folder);
 }
 
+void AllowEvaluation(v1::AgentConfig& agent) {
+  constexpr std::string_view kSource = "evaluation";
+  if (agent.skills().empty() ||
+      std::ranges::count(agent.skills(), kSource, &v1::SkillSourceConfig::source) > 0)
+    return;
+  v1::SkillSourceConfig& source = *agent.add_skills();
+  source.set_source(std::string(kSource));
+  source.set_allow_unsigned(true);
+  source.set_may_unlock_tools(true);
+}
+
 // The services read a copy in DEFT_DIR, from where a relative folder would be another one.
 StatusOr<v1::Config> FromFile(const fs::path& path) {
   v1::Config config;
@@ -85,6 +96,7 @@ StatusOr<v1::Config> DevConfig(const std::string& config_path, bool free_ports,
   v1::Config config = Defaults(folder);
   if (own.agent_service().has_postgres()) config.mutable_agent_service()->clear_data_dir();
   config.MergeFrom(own);
+  for (auto& [name, agent] : *config.mutable_agents()) AllowEvaluation(agent);
   if (!config.registry().has_default_policy())
     *config.mutable_registry()->mutable_default_policy() = DevPolicy();
   for (v1::ServerConfig* server :

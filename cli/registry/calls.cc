@@ -2,6 +2,7 @@
 
 #include "common/attest/statement.h"
 #include "common/auth/token.h"
+#include "common/skill/version_name.h"
 
 namespace deft::cli {
 namespace {
@@ -39,6 +40,25 @@ StatusOr<v1::SkillVersion> ResolveVersion(const Registry& registry, const v1::Ve
 StatusOr<v1::SkillVersion> ResolveVersion(const Registry& registry, const std::string& reference) {
   ASSIGN_OR_RETURN(const SkillReference parsed, SkillReference::ParseOne(reference));
   return ResolveVersion(registry, IdIn(parsed));
+}
+
+StatusOr<SkillBundle> FetchFiles(const Registry& registry, const v1::SkillVersion& version) {
+  v1::FetchSkillRequest request;
+  request.set_namespace_(version.namespace_());
+  request.set_name(version.name());
+  request.set_version(version.version());
+  request.set_for_review(version.state() != v1::VERSION_STATE_RELEASED);
+  const auto context = registry.NewContext();
+  const auto stream = registry.stub().FetchSkill(context.get(), request);
+  BundleReceiver receiver;
+  for (v1::FetchSkillResponse response; stream->Read(&response);) {
+    if (response.has_chunk()) RETURN_IF_ERROR(receiver.Add(response.chunk()));
+  }
+  RETURN_IF_ERROR(registry.Check(stream->Finish()));
+  ASSIGN_OR_RETURN(SkillBundle bundle, std::move(receiver).Finish());
+  if (bundle.digest().text() != version.digest())
+    return DataLoss("the files of {} are not those of its digest", NameOf(version));
+  return bundle;
 }
 
 StatusOr<v1::Skill> GetSkill(const Registry& registry, const v1::VersionId& id) {

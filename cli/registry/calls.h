@@ -27,6 +27,9 @@ StatusOr<v1::VersionId> ParseVersionId(const std::string& text,
 StatusOr<v1::SkillVersion> ResolveVersion(const Registry& registry, const v1::VersionId& id);
 StatusOr<v1::SkillVersion> ResolveVersion(const Registry& registry, const std::string& reference);
 
+// In whatever state it is. They are checked against its digest, and no signature is.
+StatusOr<SkillBundle> FetchFiles(const Registry& registry, const v1::SkillVersion& version);
+
 // Empty if nothing has been released under that name.
 StatusOr<v1::Skill> GetSkill(const Registry& registry, const v1::VersionId& id);
 

@@ -76,6 +76,17 @@ void AddVersions(CLI::App& skill, Command& chosen) {
   revoke.add_flag("--all", options.all, "Every version of NS/NAME");
 }
 
+void AddSearch(CLI::App& skill, Command& chosen) {
+  const CommandGroup<SearchOptions> group(skill, chosen);
+  SearchOptions& options = group.options();
+  CLI::App& search = group.AddWithJson(
+      "search", "Rank released skills for a request, as an agent does", SearchSkills);
+  search.add_option("QUERY", options.words, "What the skill is wanted for")->required();
+  AddRepeated(search, "--namespace", options.namespaces, "NS", "Default: all");
+  search.add_option("--limit", options.limit, "Default: 10")
+      ->check(CLI::Range(1U, 100U).description(""));
+}
+
 void AddLocking(CLI::App& skill, Command& chosen) {
   const CommandGroup<LockOptions> group(skill, chosen);
   LockOptions& options = group.options();
@@ -133,6 +144,7 @@ void AddAdmin(CLI::App& app, Command& chosen) {
 void AddRegistryCommands(CLI::App& app, CLI::App& skill, Command& chosen) {
   AddPublish(skill, chosen);
   AddVersions(skill, chosen);
+  AddSearch(skill, chosen);
   AddLocking(skill, chosen);
   AddNamespace(app, chosen);
   AddAdmin(app, chosen);

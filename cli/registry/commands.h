@@ -46,6 +46,14 @@ StatusOr<int> RollBackSkill(const VersionOptions& options);
 StatusOr<int> DeprecateSkill(const VersionOptions& options);
 StatusOr<int> RevokeSkill(const VersionOptions& options);
 
+struct SearchOptions {
+  std::vector<std::string> words;
+  std::vector<std::string> namespaces;
+  uint32_t limit = 0;
+  bool json = false;
+};
+StatusOr<int> SearchSkills(const SearchOptions& options);
+
 struct LockOptions {
   std::vector<std::string> references;
   std::string folder = "skills";

@@ -26,22 +26,7 @@ struct Side {
 };
 
 StatusOr<Side> Download(const Registry& registry, const v1::SkillVersion& version) {
-  v1::FetchSkillRequest request;
-  request.set_namespace_(version.namespace_());
-  request.set_name(version.name());
-  request.set_version(version.version());
-  request.set_for_review(version.state() != v1::VERSION_STATE_RELEASED);
-  const auto context = registry.NewContext();
-  const auto stream = registry.stub().FetchSkill(context.get(), request);
-  BundleReceiver receiver;
-  for (v1::FetchSkillResponse response; stream->Read(&response);) {
-    if (response.has_chunk()) RETURN_IF_ERROR(receiver.Add(response.chunk()));
-  }
-  RETURN_IF_ERROR(registry.Check(stream->Finish()));
-  ASSIGN_OR_RETURN(const SkillBundle bundle, std::move(receiver).Finish());
-  if (bundle.digest().text() != version.digest())
-    return DataLoss("the files of {} are not those of its digest", NameOf(version));
-
+  ASSIGN_OR_RETURN(const SkillBundle bundle, FetchFiles(registry, version));
   Diagnostics shown_elsewhere;
   Side side{NameOf(version), version.digest()};
   side.needs =

@@ -1,4 +1,4 @@
-// `deft skill list` and `show`.
+// `deft skill list`, `search` and `show`.
 #include <unistd.h>
 
 #include "cli/registry/calls.h"
@@ -6,6 +6,7 @@
 #include "cli/registry/describe.h"
 #include "cli/terminal.h"
 #include "common/attest/release.h"
+#include "common/skill/evaluation.h"
 #include "common/skill/needs.h"
 
 namespace deft::cli {
@@ -58,6 +59,7 @@ Rows Facts(const v1::SkillVersion& version, const v1::Skill& skill) {
           : fmt::format("{}: {}", gate.has_tests() ? outcome : "not run", gate.test_command()));
   for (const v1::GateRun& run : gate.scanners())
     add("scanner", fmt::format("{}: {}", run.name(), run.passed() ? "ran" : "gave no report"));
+  if (gate.has_evaluation()) add("evaluation", deft::Describe(gate.evaluation()));
   add("versions", DescribeVersions(skill));
   return rows;
 }
@@ -122,6 +124,27 @@ StatusOr<int> ListSkills(const VersionOptions& options) {
   if (options.json) return kSuccess;
   if (rows.empty()) PrintNote("There are no skills. Add one with `deft skill publish`.");
   PrintTable(rows);
+  return kSuccess;
+}
+
+StatusOr<int> SearchSkills(const SearchOptions& options) {
+  ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
+  v1::SearchSkillsRequest request;
+  request.set_query(Join(options.words, " "));
+  request.mutable_namespaces()->Add(options.namespaces.begin(), options.namespaces.end());
+  request.set_limit(options.limit);
+  ASSIGN_OR_RETURN(const auto found, registry.Call(&Registry::Stub::SearchSkills, request));
+  if (!found.embeddings_failure().empty())
+    PrintNote("Ranked by words alone: " + found.embeddings_failure());
+  if (found.matches().empty())
+    PrintNote(fmt::format("No match among {}.", Plural(found.skills_searched(), "skill")));
+  Rows rows;
+  for (const v1::SkillMatch& match : found.matches()) {
+    if (options.json) PrintJson(match);
+    rows.push_back({JoinPath(match.namespace_(), match.name()), match.version(),
+                    Abbreviate(match.description(), 80)});
+  }
+  if (!options.json) PrintTable(rows);
   return kSuccess;
 }
 

@@ -26,8 +26,11 @@ void Workers::Join() { pool_->join(); }
 Executor Workers::NewStrand() { return asio::make_strand(*pool_); }
 
 void Workers::Spawn(std::function<Task<>()> start) {
-  asio::co_spawn(NewStrand(), std::move(start), [](const std::exception_ptr& bug) {
-    if (bug) std::rethrow_exception(bug);
+  // Called on one of these threads, co_spawn would begin at once, under any lock of the caller's.
+  asio::post(*pool_, [this, start = std::move(start)]() mutable {
+    asio::co_spawn(NewStrand(), std::move(start), [](const std::exception_ptr& bug) {
+      if (bug) std::rethrow_exception(bug);
+    });
   });
 }
 

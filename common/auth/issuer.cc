@@ -9,8 +9,8 @@
 #include "common/base/log.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
-#include "common/base/web.h"
 #include "common/crypto/certificates.h"
+#include "common/http/web.h"
 
 namespace deft {
 namespace {

@@ -77,7 +77,8 @@ class TreeBuilder final : public YAML::EventHandler {
                 const std::string& value) override {
     YamlNode node = Begin(YamlNode::Kind::kScalar, mark, tag, anchor);
     node.text = ToValidUtf8(value);  // The escapes \N and \_ come out as Latin-1.
-    if (tag == "?") CheckPlain(mark, value);
+    node.is_plain = tag == "?";
+    if (node.is_plain) CheckPlain(mark, value);
     Add(std::move(node), anchor);
   }
 

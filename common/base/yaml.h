@@ -19,9 +19,10 @@ struct YamlNode {
   const YamlNode* Find(std::string_view name) const;
 
   Kind kind = Kind::kScalar;
-  std::string text;      // A scalar as written: "1.10" and "no" are not converted.
-  bool is_null = false;  // A scalar that is absent, "~" or "null".
-  bool is_flow = false;  // A list or map in brackets.
+  std::string text;       // A scalar as written: "1.10" and "no" are not converted.
+  bool is_null = false;   // A scalar that is absent, "~" or "null".
+  bool is_plain = false;  // A scalar without quotes, a block or a tag.
+  bool is_flow = false;   // A list or map in brackets.
   std::vector<YamlNode> children;
   std::string key;  // Under which its parent map holds it.
   int line = 0;     // From 1: the key's, if it has one.

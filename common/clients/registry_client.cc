@@ -108,12 +108,10 @@ Task<StatusOr<v1::PublishSkillResponse>> RegistryClient::Publish(const CallOptio
   header.set_digest(bundle.digest().text());
   std::vector<v1::PublishSkillRequest> requests(1);
   *requests[0].mutable_header() = std::move(header);
-  for (const v1::FileEntry& file : bundle.manifest().files()) {
-    SendSkillFile(file, bundle.blobs().at(file.digest()), [&](v1::SkillFileChunk chunk) {
-      *requests.emplace_back().mutable_chunk() = std::move(chunk);
-      return true;
-    });
-  }
+  SendSkill(bundle, [&](v1::SkillFileChunk chunk) {
+    *requests.emplace_back().mutable_chunk() = std::move(chunk);
+    return true;
+  });
 
   CallContext context(options, kPublishTimeout);
   v1::PublishSkillResponse response;
@@ -128,6 +126,17 @@ Task<StatusOr<v1::PublishSkillResponse>> RegistryClient::Publish(const CallOptio
   CO_RETURN_IF_ERROR(absl::IsUnavailable(finished) ? Annotate(finished, connection_->description)
                                                    : finished);
   co_return response;
+}
+
+Task<Status> RegistryClient::RecordEvaluation(const CallOptions& options,
+                                              const v1::RecordEvaluationRequest& request) const {
+  CallContext context(options, kFetchTimeout);
+  v1::RecordEvaluationResponse response;
+  const Status status = co_await AwaitCall([&](auto done) {
+    connection_->stub->async()->RecordEvaluation(context.get(), &request, &response,
+                                                 std::move(done));
+  });
+  co_return absl::IsUnavailable(status) ? Annotate(status, connection_->description) : status;
 }
 
 }  // namespace deft

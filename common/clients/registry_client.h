@@ -45,6 +45,8 @@ class RegistryClient {
   Task<StatusOr<v1::PublishSkillResponse>> Publish(const CallOptions& options,
                                                    v1::PublishHeader header,
                                                    const SkillBundle& bundle) const;
+  Task<Status> RecordEvaluation(const CallOptions& options,
+                                const v1::RecordEvaluationRequest& request) const;
 
  private:
   struct Connection;

@@ -173,6 +173,11 @@ class Loader {
 
 Status LoadConfigFile(const fs::path& path, Message& config) {
   ASSIGN_OR_RETURN(const std::string text, ReadHostFile(path, kMiB));
+  return ParseConfig(text, path, config);
+}
+
+Status ParseConfig(std::string_view text, const fs::path& path, Message& config) {
+  if (text.size() > kMiB) return InvalidArgument("{} is over the limit of 1 MiB", path.string());
   if (FindInvalidUtf8(text)) return InvalidArgument("{} is not UTF-8 text", path.string());
   const Loader loader(path);
   const YamlDocument document = ParseYaml(text);

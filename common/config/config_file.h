@@ -17,6 +17,9 @@ namespace deft {
 // INVALID_ARGUMENT: the message starts "<file>:<line>: " and names the key.
 Status LoadConfigFile(const fs::path& path, google::protobuf::Message& config);
 
+// The same, for a file that has been read.
+Status ParseConfig(std::string_view text, const fs::path& path, google::protobuf::Message& config);
+
 // How a file writes an enum's value: "openai" for PROVIDER_OPENAI.
 std::string ConfigName(const google::protobuf::EnumValueDescriptor& value);
 

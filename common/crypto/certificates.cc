@@ -33,6 +33,8 @@ StatusOr<std::shared_ptr<X509>> ReadCertificate(const fs::path& path) {
 Status CheckAuthorities(const fs::path& path) { return ReadCertificate(path).status(); }
 
 Status CheckCertificate(const fs::path& chain, const fs::path& key) {
+  if (chain.empty() || key.empty())
+    return InvalidArgument("tls_certificate_file and tls_key_file must both be set");
   ASSIGN_OR_RETURN(const auto certificate, ReadCertificate(chain));
   ASSIGN_OR_RETURN(const auto secret, ReadPem(key, "an unencrypted private key",
                                               PEM_read_bio_PrivateKey, EVP_PKEY_free));

@@ -65,28 +65,39 @@ StatusOr<Capacity::Share> Admission::TakeWaitForKeys() {
       "the token's key is not known, and its issuer's keys are being fetched; try again");
 }
 
-StatusOr<Caller> Admission::Admit(const grpc::ServerContextBase& context, Blocking blocking) {
+StatusOr<Caller> Admission::Admit(const std::string& authorization, Blocking blocking) {
   constexpr absl::string_view kScheme = "Bearer ";
-  const std::string header = HeaderOf(context, "authorization");
-  if (!absl::StartsWithIgnoreCase(header, kScheme))
+  if (!absl::StartsWithIgnoreCase(authorization, kScheme))
     return Unauthenticated("the call needs the header \"authorization: Bearer <token>\"");
   ASSIGN_OR_RETURN(Caller caller,
-                   tokens_->Verify(header.substr(kScheme.size()), absl::Now(), blocking));
+                   tokens_->Verify(authorization.substr(kScheme.size()), absl::Now(), blocking));
   if (!caller.via_agent && !caller.via_registry) RETURN_IF_ERROR(CheckRate(caller.tenant));
+  return caller;
+}
+
+StatusOr<Caller> Admission::Admit(const grpc::ServerContextBase& context, Blocking blocking) {
+  ASSIGN_OR_RETURN(Caller caller, Admit(HeaderOf(context, "authorization"), blocking));
   caller.traceparent = HeaderOf(context, "traceparent");  // CallObserver has put its own there.
   return caller;
 }
 
+Status Admission::Handle(const std::string& authorization,
+                         const std::function<Status(const Caller&)>& handler) {
+  ASSIGN_OR_RETURN(const Capacity::Share place, TakePlace());
+  StatusOr<Caller> caller = Admit(authorization, Blocking::kNever);
+  if (absl::IsAborted(caller.status())) {
+    ASSIGN_OR_RETURN(const Capacity::Share wait, TakeWaitForKeys());
+    caller = Admit(authorization, Blocking::kAllowed);
+  }
+  return caller.ok() ? handler(*caller) : caller.status();
+}
+
 grpc::Status Admission::Handle(const grpc::ServerContextBase& context,
                                const std::function<Status(const Caller&)>& handler) {
-  const StatusOr<Capacity::Share> place = TakePlace();
-  if (!place.ok()) return ToGrpc(place.status());
-  StatusOr<Caller> caller = Admit(context, Blocking::kNever);
-  if (absl::IsAborted(caller.status())) {
-    const StatusOr<Capacity::Share> wait = TakeWaitForKeys();
-    caller = wait.ok() ? Admit(context, Blocking::kAllowed) : wait.status();
-  }
-  return ToGrpc(caller.ok() ? handler(*caller) : caller.status());
+  return ToGrpc(Handle(HeaderOf(context, "authorization"), [&](Caller caller) {
+    caller.traceparent = HeaderOf(context, "traceparent");
+    return handler(caller);
+  }));
 }
 
 Status Admission::CheckRate(const std::string& tenant) {

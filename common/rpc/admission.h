@@ -44,10 +44,15 @@ class Admission {
   grpc::Status Handle(const grpc::ServerContextBase& context,
                       const std::function<Status(const Caller&)>& handler);
 
+  // The same for an HTTP request, by its Authorization header.
+  Status Handle(const std::string& authorization,
+                const std::function<Status(const Caller&)>& handler);
+
  private:
   Admission(std::unique_ptr<TokenVerifier> tokens, Tenants tenants, uint64_t calls, uint64_t bytes)
       : tokens_(std::move(tokens)), tenants_(std::move(tenants)), calls_(calls), bytes_(bytes) {}
 
+  StatusOr<Caller> Admit(const std::string& authorization, Blocking blocking);
   Status CheckRate(const std::string& tenant);
 
   const std::unique_ptr<TokenVerifier> tokens_;

@@ -9,14 +9,13 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <re2/re2.h>
 
 #include "common/base/log.h"
 #include "common/base/mutex.h"
 #include "common/base/process.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
-#include "common/base/web.h"
+#include "common/http/web.h"
 #include "common/rpc/call_observer.h"
 #include "common/rpc/tls.h"
 #include "common/telemetry/probe_server.h"
@@ -24,15 +23,6 @@
 
 namespace deft {
 namespace {
-
-StatusOr<HostAndPort> ParseAddress(const std::string& text, std::string_view key) {
-  HostAndPort address;
-  if (RE2::FullMatch(text, R"((.+):(\d{1,5}))", &address.host, &address.port) &&
-      address.port <= 65535) {
-    return address;
-  }
-  return InvalidArgument("server.{} must be HOST:PORT, not {}", key, Quote(text));
-}
 
 // Anyone who can reach the port may ask, so an answer is used again for a while.
 class Readiness {
@@ -116,10 +106,11 @@ StatusOr<Listener> Listener::Create(const v1::ServerConfig& config, int default_
   Listener listener{.calls = {"127.0.0.1", default_port},
                     .drain_timeout = DurationOr(config.drain_timeout(), absl::Seconds(25))};
   if (!config.listen().empty()) {
-    ASSIGN_OR_RETURN(listener.calls, ParseAddress(config.listen(), "listen"));
+    ASSIGN_OR_RETURN(listener.calls, ParseListenAddress(config.listen(), "server.listen"));
   }
   if (!config.http_listen().empty()) {
-    ASSIGN_OR_RETURN(listener.probes, ParseAddress(config.http_listen(), "http_listen"));
+    ASSIGN_OR_RETURN(listener.probes,
+                     ParseListenAddress(config.http_listen(), "server.http_listen"));
   }
   ASSIGN_OR_RETURN(listener.credentials, Annotate(CredentialsFor(config), "server"));
   if (config.tls_key_file().empty() && !IsLoopback(listener.calls.host) &&
@@ -136,16 +127,12 @@ Status Serve(const Launch& launch, const Listener& listener, grpc::Service& serv
              std::string_view service_name, const ServiceHooks& hooks) {
   int port = 0;
   const std::unique_ptr<grpc::Server> server = StartServer(listener, service, port);
-  if (server == nullptr) {
-    return Unavailable("cannot listen on {}:{}: the port is taken, or the host is not this one",
-                       listener.calls.host, listener.calls.port);
-  }
+  if (server == nullptr) return CannotListen(listener.calls);
   server->GetHealthCheckService()->SetServingStatus(std::string(service_name), true);
   Readiness readiness(hooks.is_ready);
-  std::unique_ptr<ProbeServer> probes;
+  std::unique_ptr<WebServer> probes;
   if (const auto& address = listener.probes) {
-    ASSIGN_OR_RETURN(probes, ProbeServer::Start(address->host, address->port,
-                                                [&] { return readiness.Check(); }));
+    ASSIGN_OR_RETURN(probes, StartProbeServer(*address, [&] { return readiness.Check(); }));
     Log(LogLevel::kInfo, "metrics and probes are at http://{}:{}", address->host, probes->port());
   }
   fmt::print("listening on {}:{}\n", listener.calls.host, port);

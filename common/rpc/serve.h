@@ -8,7 +8,7 @@
 
 #include <absl/time/time.h>
 
-#include "common/base/web.h"
+#include "common/http/web.h"
 #include "common/rpc/service_main.h"
 
 namespace grpc {
@@ -21,8 +21,7 @@ namespace deft {
 // Where a service may safely listen.
 struct Listener {
   // INVALID_ARGUMENT: an address is malformed, or is beyond loopback without TLS or a mesh; or a
-  // TLS
-  //   file is bad.
+  //   TLS file is bad.
   static StatusOr<Listener> Create(const v1::ServerConfig& config, int default_port);
 
   HostAndPort calls;

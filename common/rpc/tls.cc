@@ -16,9 +16,7 @@ constexpr unsigned kReloadSeconds = 2;
 // Either `certificate` and `key`, or `authorities`, may be empty.
 Status Watch(const std::string& certificate, const std::string& key, const std::string& authorities,
              tls::TlsCredentialsOptions& options) {
-  if (certificate.empty() != key.empty())
-    return InvalidArgument("tls_certificate_file and tls_key_file must both be set");
-  if (!key.empty()) {
+  if (!certificate.empty() || !key.empty()) {
     RETURN_IF_ERROR(CheckCertificate(certificate, key));
     options.watch_identity_key_cert_pairs();
   }

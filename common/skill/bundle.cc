@@ -50,6 +50,12 @@ bool SendSkillFile(const v1::FileEntry& file, std::string_view content,
   return true;
 }
 
+bool SendSkill(const SkillBundle& bundle, const std::function<bool(v1::SkillFileChunk)>& send) {
+  return std::ranges::all_of(bundle.manifest().files(), [&](const v1::FileEntry& file) {
+    return SendSkillFile(file, bundle.blobs().at(file.digest()), send);
+  });
+}
+
 Status BundleReceiver::Add(const v1::SkillFileChunk& chunk) {
   if (files_.empty() || files_.back().path != chunk.path()) {
     RETURN_IF_ERROR(CheckRelativePath(chunk.path()));

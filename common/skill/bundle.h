@@ -47,6 +47,9 @@ class SkillBundle {
 bool SendSkillFile(const v1::FileEntry& file, std::string_view content,
                    const std::function<bool(v1::SkillFileChunk)>& send);
 
+// The same, for each of its files.
+bool SendSkill(const SkillBundle& bundle, const std::function<bool(v1::SkillFileChunk)>& send);
+
 // Rebuilds a bundle from a stream of chunks.
 class BundleReceiver {
  public:

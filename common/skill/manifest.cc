@@ -99,11 +99,14 @@ StatusOr<Manifest> Manifest::Parse(std::string_view text) {
 
 std::vector<v1::FileEntry> Manifest::FilesAndFolders() const { return WithFolders(files_); }
 
+const v1::FileEntry* Manifest::Find(std::string_view path) const {
+  const auto found = std::ranges::lower_bound(files_, path, std::less(), &v1::FileEntry::path);
+  return found != files_.end() && found->path() == path ? &*found : nullptr;
+}
+
 const v1::FileEntry* Manifest::instructions() const {
-  const auto found = std::ranges::find_if(files_, [](const v1::FileEntry& file) {
-    return file.path() == "SKILL.md" || file.path() == "skill.md";
-  });
-  return found != files_.end() ? &*found : nullptr;
+  const v1::FileEntry* usual = Find("SKILL.md");
+  return usual != nullptr ? usual : Find("skill.md");
 }
 
 }  // namespace deft

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/async/ticker.h"
-#include "common/base/web.h"
+#include "common/http/web.h"
 #include "deft/otlp/v1/spans.pb.h"
 #include "deft/v1/config.pb.h"
 

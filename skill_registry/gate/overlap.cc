@@ -4,32 +4,20 @@
 #include <functional>
 #include <iterator>
 
-#include <re2/re2.h>
-
 #include "common/base/text.h"
+#include "common/search/words.h"
 
 namespace deft::registry {
 namespace {
 
 constexpr double kLeastShare = 0.6;
 
-// Sorted hashes. Scripts without spaces give each pair of neighbouring characters as a word.
+// Sorted hashes.
 std::vector<uint32_t> WordsOf(std::string_view description) {
-  static const RE2 kWord(
-      R"(([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])|([^\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\pP\pZ\pS\pC]+))");
-  static const RE2 kFiller(
-      "a|an|and|are|as|for|in|is|it|of|on|or|skill|that|the|this|to|use|user|when|with");
-  const std::string folded = FoldCaseAndForm(description);
   std::vector<uint32_t> words;
-  std::string previous;
-  std::string character;
-  std::string word;
-  for (re2::StringPiece rest = folded; RE2::FindAndConsume(&rest, kWord, &character, &word);
-       previous = character) {
-    if (word.empty()) word = previous.empty() ? "" : previous + character;
-    if (!word.empty() && !RE2::FullMatch(word, kFiller))
-      words.push_back(std::hash<std::string>()(word));
-  }
+  ForEachWord(description, [&](std::string_view word) {
+    if (word != "skill" && word != "user") words.push_back(std::hash<std::string_view>()(word));
+  });
   std::ranges::sort(words);
   words.erase(std::ranges::unique(words).begin(), words.end());
   return words;

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "common/base/text.h"
+#include "common/skill/evaluation.h"
+#include "common/skill/version_name.h"
 #include "skill_registry/policy.h"
 
 namespace deft::registry {
@@ -21,6 +23,28 @@ std::string TestsBlocker(const v1::GateReport& gate, v1::TestPolicy policy) {
              ? "its tests failed"
              : fmt::format("its tests have not been run: {}, to a registry that has a sandbox",
                            kRerun);
+}
+
+std::string EvaluationBlocker(const v1::SkillVersion& version, const v1::EvaluationPolicy& policy) {
+  if (!policy.required()) return "";
+  const v1::Evaluation& evaluation = version.gate().evaluation();
+  const auto& cases = evaluation.cases();
+  if (evaluation.agent() != policy.agent())
+    return fmt::format("it needs an evaluation: deft eval {} --agent {}", NameOf(version),
+                       policy.agent());
+  if (std::ranges::count(cases, true, &v1::CaseResult::activates) == 0 ||
+      std::ranges::count(cases, false, &v1::CaseResult::activates) == 0)
+    return "it needs a case that should activate it, and one that should not";
+  for (const v1::CaseResult& result : cases) {
+    const v1::Tally& tally = result.with_skill();
+    if (tally.trials() < policy.min_trials())
+      return fmt::format("its evaluation needs {} of each case",
+                         Plural(policy.min_trials(), "trial"));
+    if (!result.passed() || !PassesAtLeast(tally, policy.min_pass_rate()))
+      return fmt::format("its case {} passed only {} of {}", Quote(result.name()), tally.passes(),
+                         Plural(tally.trials(), "trial"));
+  }
+  return "";
 }
 
 uint32_t ApprovalsNeeded(const v1::SkillVersion& version, const v1::NamespacePolicy& policy) {
@@ -56,6 +80,8 @@ v1::SkillVersion WithBlockers(v1::SkillVersion version, const v1::NamespacePolic
   }
   if (std::string tests = TestsBlocker(gate, policy.tests()); !tests.empty())
     version.add_blockers(std::move(tests));
+  if (std::string evaluation = EvaluationBlocker(version, policy.evaluation()); !evaluation.empty())
+    version.add_blockers(std::move(evaluation));
   if (!IsSignedEnough(policy, version.publisher_key_ids()))
     version.add_blockers("it needs the signature of one of the namespace's publisher keys");
 

@@ -32,6 +32,7 @@ v1::Review ReviewOf(const NamespaceId& id, const v1::SkillVersion& version, std:
     *waiver.mutable_act() = finding.waiver();
   }
   review.set_tests_passed(version.gate().tests().passed());
+  review.set_evaluation_passed(version.gate().evaluation().passed());
   review.set_sbom_digest(Digest::Of(sbom).text());
   *review.mutable_release_time() = ToProto(absl::Now());
   return review;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/base/limits.h"
+#include "common/rpc/skill_upload.h"
 
 namespace deft::registry {
 
@@ -16,16 +17,9 @@ grpc::Status RegistryService::PublishSkill(Context* context,
     }
     ASSIGN_OR_RETURN(const PublishTicket ticket,
                      registry_.submissions.Admit(caller, request.header()));
-    BundleReceiver receiver;
-    std::vector<Capacity::Share> room;  // A chunk's worth each.
-    for (size_t bytes = 0; reader->Read(&request);) {
-      if (!request.has_chunk()) return InvalidArgument("only chunks may follow the header");
-      for (bytes += request.chunk().data().size(); bytes > room.size() * kChunkBytes;) {
-        ASSIGN_OR_RETURN(room.emplace_back(), admission_.TakeRoom(caller, kChunkBytes));
-      }
-      RETURN_IF_ERROR(receiver.Add(request.chunk()));
-    }
-    ASSIGN_OR_RETURN(const SkillBundle bundle, std::move(receiver).Finish());
+    SkillUpload upload(admission_, caller);
+    while (reader->Read(&request)) RETURN_IF_ERROR(upload.Add(request));
+    ASSIGN_OR_RETURN(const SkillBundle bundle, upload.Finish());
     return MoveInto(*response, registry_.submissions.Publish(ticket, bundle));
   });
 }
@@ -104,6 +98,15 @@ grpc::Status RegistryService::SignSkill(Context* context, const v1::SignSkillReq
   });
 }
 
+grpc::Status RegistryService::RecordEvaluation(Context* context,
+                                               const v1::RecordEvaluationRequest* request,
+                                               v1::RecordEvaluationResponse* response) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
+    return MoveInto(*response->mutable_skill_version(),
+                    registry_.submissions.RecordEvaluation(caller, *request));
+  });
+}
+
 grpc::Status RegistryService::TagSkill(Context* context, const v1::TagSkillRequest* request,
                                        v1::TagSkillResponse* response) {
   return admission_.Handle(*context, [&](const Caller& caller) {
@@ -144,6 +147,13 @@ grpc::Status RegistryService::ListSkills(Context* context, const v1::ListSkillsR
                                          v1::ListSkillsResponse* response) {
   return admission_.Handle(*context, [&](const Caller& caller) {
     return MoveInto(*response, registry_.catalog.List(caller, *request));
+  });
+}
+
+grpc::Status RegistryService::SearchSkills(Context* context, const v1::SearchSkillsRequest* request,
+                                           v1::SearchSkillsResponse* response) {
+  return admission_.Handle(*context, [&](const Caller& caller) {
+    return MoveInto(*response, registry_.finder.Search(caller, *request));
   });
 }
 

@@ -4,6 +4,7 @@
 #include "deft/v1/registry.grpc.pb.h"
 #include "skill_registry/admin/maintenance.h"
 #include "skill_registry/catalog.h"
+#include "skill_registry/finder.h"
 #include "skill_registry/releases.h"
 #include "skill_registry/submissions.h"
 
@@ -13,6 +14,7 @@ namespace deft::registry {
 struct Registry {
   const Namespaces& namespaces;
   Catalog& catalog;
+  Finder& finder;
   const Submissions& submissions;
   const Releases& releases;
   Maintenance& maintenance;
@@ -47,6 +49,8 @@ class RegistryService final : public v1::RegistryService::Service {
                              v1::WaiveFindingsResponse* response) override;
   grpc::Status SignSkill(Context* context, const v1::SignSkillRequest* request,
                          v1::SignSkillResponse* response) override;
+  grpc::Status RecordEvaluation(Context* context, const v1::RecordEvaluationRequest* request,
+                                v1::RecordEvaluationResponse* response) override;
   grpc::Status TagSkill(Context* context, const v1::TagSkillRequest* request,
                         v1::TagSkillResponse* response) override;
   grpc::Status DeprecateSkill(Context* context, const v1::DeprecateSkillRequest* request,
@@ -59,6 +63,8 @@ class RegistryService final : public v1::RegistryService::Service {
                         v1::GetSkillResponse* response) override;
   grpc::Status ListSkills(Context* context, const v1::ListSkillsRequest* request,
                           v1::ListSkillsResponse* response) override;
+  grpc::Status SearchSkills(Context* context, const v1::SearchSkillsRequest* request,
+                            v1::SearchSkillsResponse* response) override;
   grpc::Status ResolveSkill(Context* context, const v1::ResolveSkillRequest* request,
                             v1::ResolveSkillResponse* response) override;
   grpc::Status GetSbom(Context* context, const v1::GetSbomRequest* request,

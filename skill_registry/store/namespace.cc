@@ -7,6 +7,7 @@
 
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/skill/version.h"
 
 namespace deft::registry {
 namespace {
@@ -31,6 +32,15 @@ v1::IndexedSkill ToIndexed(const v1::Skill& skill) {
   *indexed.mutable_versions() = skill.versions();
   *indexed.mutable_tags() = skill.tags();
   return indexed;
+}
+
+std::optional<v1::IndexedVersion> LatestOf(const v1::Skill& skill) {
+  static const VersionSelector kLatest = VersionSelector::Parse("").value();
+  const v1::IndexedSkill indexed = ToIndexed(skill);
+  for (const v1::IndexedVersion* version : kLatest.Candidates(indexed)) {
+    if (!version->revoked()) return *version;
+  }
+  return std::nullopt;
 }
 
 StatusOr<uint64_t> ReadEpoch(const DatabaseReader& reader) {
@@ -95,6 +105,13 @@ StatusOr<std::string> NamespaceReader::ReadFile(const v1::FileEntry& file) const
   ASSIGN_OR_RETURN(auto content, reader_->Get(BlobKey(id_.tenant, file.digest())));
   if (!content) return DataLoss("the store does not have the content of {}", Quote(file.path()));
   return *std::move(content);
+}
+
+StatusOr<std::string> NamespaceReader::ReadChecked(const v1::FileEntry& file) const {
+  ASSIGN_OR_RETURN(std::string content, ReadFile(file));
+  if (Digest::Of(content).text() == file.digest()) return content;
+  return DataLoss("the store's copy of {} does not match its digest, {}", Quote(file.path()),
+                  file.digest());
 }
 
 Status NamespaceReader::ForEachSkill(std::string_view after_name,

@@ -21,6 +21,9 @@ using NamespaceRecord = storage::v1::NamespaceRecord;
 
 v1::IndexedSkill ToIndexed(const v1::Skill& skill);
 
+// What "latest" stands for. Absent if every version that would do is revoked.
+std::optional<v1::IndexedVersion> LatestOf(const v1::Skill& skill);
+
 StatusOr<uint64_t> ReadEpoch(const DatabaseReader& reader);
 
 // Of one tenant, or with an empty name of all, in order.
@@ -51,6 +54,9 @@ class NamespaceReader {
 
   // DATA_LOSS: the file, which a version lists, is not there.
   StatusOr<std::string> ReadFile(const v1::FileEntry& file) const;
+
+  // For a reader who will not check it. DATA_LOSS too if it does not match its digest.
+  StatusOr<std::string> ReadChecked(const v1::FileEntry& file) const;
 
   // Each goes in order, from just after what its first argument names.
   Status ForEachSkill(std::string_view after_name, const Visitor<v1::Skill>& visit) const;

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support.jails import MIB, ending, holdings, mounted, needy_skill, processes_with
-from tests.support.scripted_model import ScriptedModel
-from tests.support.stack import Stack
+from tests.support.stack import scratch_stack
 
 COMMANDS = 10_000
 KINDS = [
@@ -60,17 +59,9 @@ def measure(stack, cache):
 
 
 def main():
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        tempfile.TemporaryDirectory() as cache,
-        ScriptedModel() as unused,
-    ):
+    with tempfile.TemporaryDirectory() as cache, scratch_stack() as stack:
         Path(cache).chmod(0o777)
-        stack = Stack(Path(folder), unused)
-        try:
-            measure(stack, Path(cache))
-        finally:
-            stack.close()
+        measure(stack, Path(cache))
 
 
 if __name__ == "__main__":

@@ -225,3 +225,14 @@ def test_cert_manager_is_asked_for_the_secrets_and_names_that_the_pods_use(insta
             "openssl", "x509", "-noout", "-in", made, "-checkhost", spec["dnsNames"][0]
         )
         assert "does match" in checked
+
+
+@pytest.mark.parametrize("hosting", [{}, {"sites": [{"namespace": "system", "mcp": True}]}])
+def test_the_port_for_other_hosts_is_open_only_once_there_are_sites(hosting):
+    config = {"registry": {"hosting": hosting} if hosting else {}, "search": {}}
+    rendered = helm("template", "deft", config=config)
+    assert rendered.returncode == 0, rendered.stderr
+    opening = [each for each in yaml.safe_load_all(rendered.stdout) if "7413" in str(each)]
+    assert sorted((each["kind"], each["metadata"]["name"]) for each in opening) == [
+        (kind, "deft-registry") for kind in ("ConfigMap", "NetworkPolicy", "Service") if hosting
+    ]

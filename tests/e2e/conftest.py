@@ -12,17 +12,15 @@ import pytest
 from tests.support.mcp_servers import McpServers
 from tests.support.postgres import Postgres
 from tests.support.proxy import TamperingProxy
-from tests.support.scripted_model import ScriptedModel
+from tests.support.scripted_model import ScriptedModel, serving
 from tests.support.stack import Stack
 
 
 @pytest.fixture
 def model():
     """A scripted test double."""
-    with ScriptedModel() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(ScriptedModel()) as server:
         yield server
-        server.shutdown()
 
 
 def pytest_generate_tests(metafunc):

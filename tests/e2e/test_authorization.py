@@ -39,6 +39,8 @@ class Row:
     # Any one of these gives the right. With none, the call takes no role.
     roles: tuple = ()
     caller: str = "ada"
+    # The rightful call is the agent service's, on that caller's behalf.
+    as_agent: bool = False
 
 
 def upload(path):
@@ -58,6 +60,16 @@ def submission(_):
     files = skill_files("pdf", "Another.")
     header = {"namespace": "team", "version": "4.0.0", "digest": digest(manifest(files))}
     return [{"header": header}, {"chunk": {"path": "SKILL.md", "data": files["SKILL.md"]}}]
+
+
+def evaluation(_):
+    plan = b"cases: [{name: first-case, prompt: Hello, activates: false}]"
+    files = skill_files("pdf", **{"evals/cases.yaml": plan})
+    return [{"header": {}}] + [{"chunk": {"path": p, "data": data}} for p, data in files.items()]
+
+
+def recording(data):
+    return {"id": PENDING, "evaluation": {"digest": data.pending.digest}}
 
 
 def review(**more):
@@ -114,6 +126,7 @@ AGENT = [
     Row("RestoreFile", first_version(MEMORY), ABSENT, ABSENT, CHANGES),
     Row("RestoreFile", first_version(SHARED), DENIED, ABSENT, CHANGES, CURATE),
     Row("ConsolidateMemory", {}, THEIR_OWN, THEIR_OWN, CHANGES),
+    Row("EvaluateSkill", evaluation, THE_SAME, THE_SAME, "first-case", SUBMIT),
 ]
 REGISTRY = [
     Row("PublishSkill", submission, DENIED, THEIR_OWN, CHANGES, SUBMIT),
@@ -122,12 +135,14 @@ REGISTRY = [
     Row("RejectSkill", {"id": PENDING} | WHY, DENIED, ABSENT, CHANGES, APPROVE),
     Row("WaiveFindings", review(numbers=[1], **WHY), DENIED, ABSENT, CHANGES, APPROVE),
     Row("SignSkill", signature, DENIED, ABSENT, CHANGES, SUBMIT),
+    Row("RecordEvaluation", recording, DENIED, DENIED, CHANGES, SUBMIT, as_agent=True),
     Row("TagSkill", {"id": RELEASED, "tag": "stable"}, DENIED, ABSENT, CHANGES, ADMINISTER),
     Row("DeprecateSkill", {"id": RELEASED, "message": "Old."}, DENIED, ABSENT, CHANGES, ADMINISTER),
     Row("RevokeSkill", {"id": RELEASED} | WHY, DENIED, ABSENT, CHANGES, APPROVE + ADMINISTER),
     Row("RevokeKey", TEAM | WHY | {"key_id": "0" * 64}, DENIED, THEIR_OWN, CHANGES, ADMINISTER),
     Row("GetSkill", PDF, DENIED, ABSENT, roles=READ),
     Row("ListSkills", TEAM, DENIED, THEIR_OWN, roles=READ),
+    Row("SearchSkills", {"query": "pdf", "namespaces": ["team"]}, DENIED, THEIR_OWN, roles=READ),
     Row("ResolveSkill", PDF, DENIED, ABSENT, roles=READ),
     Row("FetchSkill", RELEASED, DENIED, ABSENT, roles=READ),
     Row("FetchSkill", PENDING | {"for_review": True}, DENIED, ABSENT, roles=INSPECT),
@@ -222,7 +237,9 @@ def check(stack, service, rpc, row, tenant):
             assert row.shows is CHANGES or row.shows not in seen, who
         assert data.state() == before, who
 
-    code, seen = attempt(stack.user(tenant, row.caller, row.roles[:1]), service, rpc, requests)
+    claims = {"iss": "deft-agent", "aud": f"deft-{service}", "key": stack.keys["agent"]}
+    rightful = stack.user(tenant, row.caller, row.roles[:1], **(claims if row.as_agent else {}))
+    code, seen = attempt(rightful, service, rpc, requests)
     assert code == "OK", seen
     if row.shows is CHANGES:
         wait_until(lambda: data.state() != before)  # CancelRun does not wait for its effect.

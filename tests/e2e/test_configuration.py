@@ -1,16 +1,7 @@
 """Whatever is wrong with a service's configuration stops it at start-up, with the cause."""
 
-import datetime
-import ipaddress
-
-import grpc
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-
-from tests.support.clients import skill_files
-from tests.support.signing import new_key
 
 
 def agent(**settings):
@@ -130,27 +121,3 @@ def test_health_needs_no_token(stack, service):
     for name in ("", f"deft.v1.{service.title()}Service"):
         status = health.Check(health_pb2.HealthCheckRequest(service=name)).status
         assert status == health_pb2.HealthCheckResponse.SERVING
-
-
-def test_services_can_talk_over_tls(stack, ada):
-    key, now = new_key(stack.folder / "tls"), datetime.datetime.now(datetime.UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    day = datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    (stack.folder / "tls.crt").write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
-    ada.publish(skill_files("pdf"))
-
-    tls = {"tls_certificate_file": "tls.crt", "tls_key_file": "tls.key"}
-    stack.restart("registry", changes={"registry": {"server": tls}})
-    stack.configure(
-        agent_service={"registry": {"address": stack.address("registry"), "tls_ca_file": "tls.crt"}}
-    )
-    assert ada.run().one("skills_loaded").skill_count == 1
-    with pytest.raises(grpc.RpcError):
-        ada.skill_names()

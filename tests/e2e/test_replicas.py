@@ -121,7 +121,9 @@ def test_a_paused_replica_that_wakes_up_cannot_write(stack, ada, elsewhere, mode
     assert ada.run(thread_id="t").answer == "Done."
 
 
-def test_a_replica_that_is_paused_within_a_transaction_loses_its_locks(stack, ada, elsewhere, postgres):
+def test_a_replica_that_is_paused_within_a_transaction_loses_its_locks(
+    stack, ada, elsewhere, postgres
+):
     url = stack.config["agent_service"]["postgres"]["url"]
     locks = "SELECT count(*) FROM pg_locks JOIN pg_database ON database = oid "
     locks += "WHERE locktype = 'advisory' AND datname = current_database()"

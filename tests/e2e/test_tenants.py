@@ -103,9 +103,13 @@ def test_neither_a_queue_nor_a_race_gets_around_a_tenants_limits(stack, ada, mod
         assert sum(map(bool, pool.map(upload, range(8)))) == 2
 
     (pending,) = ada.attempt(("ls", {})).pending
-    queued = ada.start_run(thread_id="t", if_busy="IF_BUSY_QUEUE", files=[{"path": "a", "data": bytes(900_000)}])
+    queued = ada.start_run(
+        thread_id="t", if_busy="IF_BUSY_QUEUE", files=[{"path": "a", "data": bytes(900_000)}]
+    )
     next(queued)
-    assert "max_storage_bytes" in ada.resume(decide(pending, "respond", message="x" * 200_000)).error
+    assert (
+        "max_storage_bytes" in ada.resume(decide(pending, "respond", message="x" * 200_000)).error
+    )
     queued.cancel()
 
 
@@ -249,7 +253,9 @@ def test_idle_threads_expire_by_their_tenants_retention(stack, ada, model, gate)
 
 
 def test_a_client_hears_when_the_thread_that_it_queued_for_expires(stack, ada):
-    stack.configure(tenants={"*": {"thread_retention": "2s"}}, agent_service={"cleanup_interval": "50ms"})
+    stack.configure(
+        tenants={"*": {"thread_retention": "2s"}}, agent_service={"cleanup_interval": "50ms"}
+    )
     stack.configure_agent(interrupt_on={"ls": True})
     assert ada.attempt(("ls", {})).pending
     assert ada.run(thread_id="t", if_busy="IF_BUSY_QUEUE").code == "NOT_FOUND"

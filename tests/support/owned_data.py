@@ -22,7 +22,10 @@ BY_NAME = BY_ROLE | {
 def configure(stack):
     """Gives the default agent what OwnedData needs."""
     stack.configure_agent(
-        skills=["registry:open"],
+        skills=[
+            "registry:open",
+            {"source": "evaluation", "allow_unsigned": True, "roles": ["publisher"]},
+        ],
         memory=[MEMORY],
         mounts=[{"path": "/team-notes", "scope": "tenant"}],
         consolidation={"agent": "keeper"},

@@ -3,6 +3,7 @@
 It uses the standard library alone, so that scripts/demo can run it on a fresh machine.
 """
 
+import contextlib
 import itertools
 import json
 import sys
@@ -157,3 +158,13 @@ class ScriptedModel(ThreadingHTTPServer):
         """A client that hangs up between requests is no error."""
         if not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, client_address)
+
+
+@contextlib.contextmanager
+def serving(server):
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

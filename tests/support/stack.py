@@ -6,6 +6,7 @@ import os
 import signal
 import string
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import yaml
 from tests.support import signing
 from tests.support.clients import User
 from tests.support.protos import ROOT
-from tests.support.scripted_model import MODEL_NAME
+from tests.support.scripted_model import MODEL_NAME, ScriptedModel, serving
 
 BIN = Path(os.environ.get("DEFT_BIN", ROOT / "build" / "bin"))
 SALES_SKILL = ROOT / "examples" / "skills" / "sales-summary"
@@ -237,3 +238,14 @@ class Stack:
 
     def deft(self, *arguments, env=None, **options):
         return deft(*arguments, env=self.client_environment() | (env or {}), **options)
+
+
+@contextlib.contextmanager
+def scratch_stack():
+    """For a program that is not a test. Its model is a scripted test double."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(ScriptedModel()) as model,
+        contextlib.closing(Stack(Path(folder), model)) as stack,
+    ):
+        yield stack

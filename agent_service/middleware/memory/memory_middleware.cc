@@ -131,7 +131,7 @@ class MemoryMiddleware final : public Middleware {
   }
 
   void Compose(const Run& /*run*/, ModelRequest& request) override {
-    request.personal_from = request.system_prompt.size();
+    request.MarkPersonal();
     request.AddSection(section_);
   }
 

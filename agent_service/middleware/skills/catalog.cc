@@ -2,18 +2,53 @@
 
 #include <utility>
 
+#include "common/base/check.h"
+#include "common/files/path.h"
+#include "common/skill/frontmatter_syntax.h"
 #include "deft/v1/sandbox.pb.h"
 
 namespace deft::agent {
 
-Catalog::Catalog(Resolution resolution, AccessPolicy policy)
-    : resolution_(std::move(resolution)), policy_(std::move(policy)) {
+std::optional<v1::Diagnostic> Matches::Warning() const {
+  if (embeddings.ok()) return std::nullopt;
+  return deft::Warning(kSkillsPath, {"embeddings-unavailable", 0,
+                                     "skills were ranked by words alone: " + MessageOf(embeddings),
+                                     "If it lasts, check search.embeddings"});
+}
+
+Catalog::Catalog(Resolution resolution, AccessPolicy policy, std::string digest)
+    : resolution_(std::move(resolution)), policy_(std::move(policy)), digest_(std::move(digest)) {
   for (size_t i = 0; i < entries().size(); ++i) {
     by_name_.emplace(entries()[i].description.name(), i);
     by_path_.emplace(entries()[i].description.path(), i);
+    if (!entries()[i].description.hidden()) shown_.push_back(&entries()[i]);
     if (entries()[i].skill->release) namespaces_.insert(entries()[i].description.namespace_());
   }
   usual_shell_skills_ = ForShell({});
+}
+
+Status Catalog::MakeSearchable(SkillSearch& search, const std::string& library,
+                               const FileTree& files) {
+  std::vector<std::string> digests;
+  digests.reserve(shown_.size());
+  for (const CatalogEntry* entry : shown_) digests.push_back(entry->skill->instructions.digest());
+  const auto read = [&](size_t place) -> StatusOr<SkillText> {
+    const Skill& skill = *shown_[place]->skill;
+    ASSIGN_OR_RETURN(const std::string text, files.Content(digests[place]));
+    return SkillText{skill.name(), skill.frontmatter.description(), std::string(BodyOf(text))};
+  };
+  ASSIGN_OR_RETURN(corpus_, search.Index(library, digests, read));
+  return OkStatus();
+}
+
+Task<StatusOr<Matches>> Catalog::Search(Run& run, std::string_view query, size_t limit) const {
+  CHECK(corpus_.has_value());
+  CO_ASSIGN_OR_RETURN(const Ranking ranking,
+                      co_await corpus_->Rank(query, limit, run.bulk(), run.stop()));
+  if (run.stop().stop_requested()) co_return Cancelled("the run was cancelled");
+  Matches matches{.embeddings = ranking.embeddings};
+  for (const size_t place : ranking.best) matches.best.push_back(shown_[place]);
+  co_return matches;
 }
 
 const CatalogEntry* Catalog::Find(std::string_view name) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent_service/middleware/skills/resolution.h"
+#include "common/search/skill_search.h"
 
 namespace deft::agent {
 
@@ -18,13 +19,35 @@ struct ShellSkills {
   std::set<std::string> namespaces;
 };
 
-// The skills that a run has, one for each name. Immutable, so runs share it.
+struct Matches {
+  // For the caller, if the ranking is not the one that was configured.
+  std::optional<v1::Diagnostic> Warning() const;
+
+  std::vector<const CatalogEntry*> best;  // The best first.
+  Status embeddings;                      // As in Ranking.
+};
+
+// The skills that a run has, one for each name. Once it is made it does not change, so runs share
+// it.
 class Catalog {
  public:
-  Catalog(Resolution resolution, AccessPolicy policy);
+  // `digest` is that of its stored record.
+  Catalog(Resolution resolution, AccessPolicy policy, std::string digest);
+  Catalog(Catalog&&) = default;  // A copy would point into this one.
 
+  // `library` is as in SkillSearch::Index. May block.
+  Status MakeSearchable(SkillSearch& search, const std::string& library, const FileTree& files);
+  bool is_searchable() const { return corpus_.has_value(); }
+
+  // Among those that are shown. It must be searchable.
+  Task<StatusOr<Matches>> Search(Run& run, std::string_view query, size_t limit) const;
+
+  const std::string& digest() const { return digest_; }
   const Resolution& resolution() const { return resolution_; }
   const std::vector<CatalogEntry>& entries() const { return resolution_.entries; }
+
+  // Those that the model may know of.
+  const std::vector<const CatalogEntry*>& shown() const { return shown_; }
 
   // Of its signed skills.
   const std::set<std::string>& namespaces() const { return namespaces_; }
@@ -42,8 +65,11 @@ class Catalog {
  private:
   Resolution resolution_;
   AccessPolicy policy_;
+  std::string digest_;
   std::map<std::string, size_t, std::less<>> by_name_;
   std::map<std::string, size_t, std::less<>> by_path_;
+  std::vector<const CatalogEntry*> shown_;
+  std::optional<SearchCorpus> corpus_;  // Of `shown_`.
   std::set<std::string> namespaces_;
   std::shared_ptr<const ShellSkills> usual_shell_skills_;
 };

@@ -8,6 +8,7 @@
 #include "agent_service/middleware/skills/folder_source.h"
 #include "agent_service/middleware/skills/own_source.h"
 #include "agent_service/middleware/skills/registry_source.h"
+#include "agent_service/middleware/skills/trial_source.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
@@ -49,12 +50,14 @@ StatusOr<ConfiguredSource> ConfiguredSource::Create(const v1::SkillSourceConfig&
   if (text.starts_with('/')) {
     ASSIGN_OR_RETURN(source.location, layout.Resolve(text));
     source.loader = MakeOwnSource(source.location);
+  } else if (source.is_for_trials()) {
+    source.loader = MakeTrialSource();
   } else if (text.starts_with("dir:") && !rest.empty()) {
     source.loader = MakeFolderSource((config_folder / rest).lexically_normal());
   } else {
     return InvalidArgument(
-        "a source is registry:NAMESPACE[/NAME[@VERSION]], dir:PATH, or a folder of the agent's "
-        "such as /my-skills");
+        "a source is registry:NAMESPACE[/NAME[@VERSION]], dir:PATH, a folder of the agent's "
+        "such as /my-skills, or `evaluation`");
   }
   if (config.allow_unsigned()) return source;
   return InvalidArgument(

@@ -14,6 +14,8 @@
 
 namespace deft::agent {
 
+inline constexpr std::string_view kTrialSource = "evaluation";
+
 // One item of an agent's `skills`.
 struct ConfiguredSource {
   // A relative "dir:" starts at `config_folder`. `registry` is null if the service has none.
@@ -24,6 +26,7 @@ struct ConfiguredSource {
                                            RegistryView* registry, const Platform& platform);
 
   bool is_editable() const { return location != kSkillsPath; }
+  bool is_for_trials() const { return config.source() == kTrialSource; }
 
   // By its `include` and `exclude`.
   bool Admits(std::string_view name) const;

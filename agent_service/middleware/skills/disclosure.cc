@@ -4,6 +4,7 @@
 #include <span>
 
 #include "agent_service/loop/tokens.h"
+#include "agent_service/middleware/skills/search_skills.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
@@ -49,22 +50,6 @@ std::string ListSources(const std::vector<const ConfiguredSource*>& sources) {
   return text;
 }
 
-std::string ListSkill(const CatalogEntry& entry) {
-  const v1::Frontmatter& frontmatter = entry.skill->frontmatter;
-  std::string line = "<skill";
-  const auto add = [&](std::string_view name, std::string_view value) {
-    if (!value.empty())
-      line += fmt::format(" {}=\"{}\"", name, EscapeAttribute(Abbreviate(value, 1000)));
-  };
-  add("name", frontmatter.name());
-  add("path", entry.description.path());
-  add("source", entry.source->config.label());
-  add("license", frontmatter.license());
-  add("compatibility", frontmatter.compatibility());
-  add("allowed-tools", Join(frontmatter.allowed_tools(), " "));
-  return line + fmt::format(">{}</skill>\n", EscapeMarkup(frontmatter.description()));
-}
-
 // Diagnostics quote skills, so each is one JSON string that can close no tag.
 std::string ListWarnings(const Diagnostics& diagnostics) {
   if (diagnostics.empty()) return "";
@@ -84,39 +69,19 @@ std::string ListWarnings(const Diagnostics& diagnostics) {
 
 v1::SkillsLoaded Summarize(const Catalog& catalog, const Diagnostics& diagnostics) {
   v1::SkillsLoaded event;
+  event.set_catalog_digest(catalog.digest());
   event.set_skill_set_digest(catalog.ForShell({})->digest);
   event.set_skill_count(catalog.entries().size());
-  for (const CatalogEntry& entry : AtMost(catalog.entries(), kMaxSkillsInEvent)) {
-    *event.add_skills() = entry.description;
-  }
   const auto shown = AtMost(diagnostics, kMaxDiagnosticsInEvent);
   event.mutable_diagnostics()->Add(shown.begin(), shown.end());
   event.set_diagnostics_omitted(diagnostics.size() - shown.size());
   return event;
 }
 
-std::string ListSkills(const Catalog& catalog, size_t token_budget, Diagnostics& diagnostics) {
-  std::string skills;
-  size_t tokens = 0;
-  std::vector<std::string_view> unlisted;
-  for (const CatalogEntry& entry : catalog.entries()) {
-    if (entry.description.hidden()) continue;
-    const std::string line = unlisted.empty() ? ListSkill(entry) : "";
-    tokens += EstimateTokens(line);
-    if (tokens > token_budget) {
-      unlisted.push_back(entry.skill->name());
-    } else {
-      skills += line;
-    }
-  }
-  if (unlisted.empty()) return skills;
-  const std::string cause =
-      fmt::format("the prompt has no room to list {} of the {} skills, from {} on", unlisted.size(),
-                  catalog.entries().size(), Quote(unlisted.front()));
-  diagnostics.push_back(Warning(
-      kSkillsPath, {"catalog-cut", 0, cause, "Use fewer sources, or raise catalog_tokens"}));
-  return skills + fmt::format("{} not listed. Find them with ls or grep in {}.\n",
-                              Plural(unlisted.size(), "more skill"), kSkillsPath);
+std::string MoreSkills(size_t count, bool offers_search) {
+  return fmt::format("{} not listed. If none of these fits the task, look for one with {}.\n",
+                     Plural(count, "more skill"),
+                     offers_search ? kSearchSkills : "ls or grep in /skills");
 }
 
 std::string DefaultSection(const Catalog& catalog, const std::string& skills,
@@ -135,11 +100,55 @@ std::string DefaultSection(const Catalog& catalog, const std::string& skills,
   return Join(parts, "\n\n");
 }
 
+// `cut` is for the caller alone, since `skills` has told the model.
+Listing Compose(const Catalog& catalog, const ListingStyle& style, const std::string& skills,
+                const Diagnostics& cut) {
+  const Resolution& resolution = catalog.resolution();
+  Diagnostics diagnostics = resolution.shared_diagnostics;
+  const auto warnings = std::stable_partition(diagnostics.begin(), diagnostics.end(), IsError);
+
+  Listing listing;
+  if (!style.custom_prompt.empty()) {
+    listing.prompt_section = Fill(style.custom_prompt, Trim(ListSources(resolution.sources)),
+                                  ListWarnings(diagnostics), Trim(skills))
+                                 .value();
+  } else if (!style.is_hidden) {
+    listing.prompt_section = DefaultSection(catalog, skills, ListWarnings(diagnostics));
+  }
+  diagnostics.insert(warnings, cut.begin(), cut.end());
+  diagnostics.insert(diagnostics.end(), resolution.private_diagnostics.begin(),
+                     resolution.private_diagnostics.end());
+  listing.event = Summarize(catalog, diagnostics);
+  return listing;
+}
+
 }  // namespace
+
+std::string ListSkill(const CatalogEntry& entry) {
+  const v1::Frontmatter& frontmatter = entry.skill->frontmatter;
+  std::string line = "<skill";
+  const auto add = [&](std::string_view name, std::string_view value) {
+    if (!value.empty())
+      line += fmt::format(" {}=\"{}\"", name, EscapeAttribute(Abbreviate(value, 1000)));
+  };
+  add("name", frontmatter.name());
+  add("path", entry.description.path());
+  add("source", entry.source->config.label());
+  add("license", frontmatter.license());
+  add("compatibility", frontmatter.compatibility());
+  add("allowed-tools", Join(frontmatter.allowed_tools(), " "));
+  return line + fmt::format(">{}</skill>\n", EscapeMarkup(frontmatter.description()));
+}
 
 StatusOr<ListingStyle> ListingStyle::Create(const v1::AgentConfig& config) {
   ListingStyle style{config.catalog_tokens() > 0 ? config.catalog_tokens() : kDefaultCatalogTokens,
                      config.skills_prompt(), config.hide_catalog()};
+  const auto gives_search = [](const auto& grants) {
+    return std::ranges::count(grants, kSearchSkills, &v1::ToolGrant::tool) > 0;
+  };
+  style.always_searches = gives_search(config.tools());
+  for (const auto& [name, group] : config.skill_tools())
+    style.always_searches |= gives_search(group.tools());
   if (style.custom_prompt.empty()) return style;
   if (style.is_hidden) return InvalidArgument("skills_prompt has no use with hide_catalog");
   ASSIGN_OR_RETURN(const std::string filled, Fill(style.custom_prompt, "\1", "\2", "\3"));
@@ -152,26 +161,41 @@ StatusOr<ListingStyle> ListingStyle::Create(const v1::AgentConfig& config) {
   return style;
 }
 
-Listing ListCatalog(const Catalog& catalog, const ListingStyle& style) {
-  const Resolution& resolution = catalog.resolution();
-  Diagnostics diagnostics;
-  const std::string skills =
-      style.is_hidden ? "" : ListSkills(catalog, style.token_budget, diagnostics);
-  diagnostics.insert(diagnostics.end(), resolution.shared_diagnostics.begin(),
-                     resolution.shared_diagnostics.end());
-  std::stable_partition(diagnostics.begin(), diagnostics.end(), IsError);
-
-  Listing listing;
-  if (!style.custom_prompt.empty()) {
-    listing.prompt_section = Fill(style.custom_prompt, Trim(ListSources(resolution.sources)),
-                                  ListWarnings(diagnostics), Trim(skills))
-                                 .value();
-  } else if (!style.is_hidden) {
-    listing.prompt_section = DefaultSection(catalog, skills, ListWarnings(diagnostics));
+std::optional<Listing> ListWhole(const Catalog& catalog, const ListingStyle& style) {
+  std::string skills;
+  size_t tokens = 0;
+  for (const CatalogEntry* entry : AtMost(catalog.shown(), style.is_hidden ? 0 : SIZE_MAX)) {
+    const std::string line = ListSkill(*entry);
+    tokens += EstimateTokens(line);
+    if (tokens > style.token_budget) return std::nullopt;
+    skills += line;
   }
-  diagnostics.insert(diagnostics.end(), resolution.private_diagnostics.begin(),
-                     resolution.private_diagnostics.end());
-  listing.event = Summarize(catalog, diagnostics);
+  Listing listing = Compose(catalog, style, skills, {});
+  for (const CatalogEntry& entry : AtMost(catalog.entries(), kMaxSkillsInEvent))
+    *listing.event.add_skills() = entry.description;
+  return listing;
+}
+
+Listing ListSome(const Catalog& catalog, const ListingStyle& style,
+                 const std::vector<const CatalogEntry*>& candidates, bool offers_search) {
+  const size_t all = catalog.shown().size();
+  std::string skills;
+  std::vector<const CatalogEntry*> listed;
+  size_t tokens = EstimateTokens(kGuidance) + EstimateTokens(MoreSkills(all, offers_search));
+  for (const CatalogEntry* entry : candidates) {
+    const std::string line = ListSkill(*entry);
+    tokens += EstimateTokens(line);
+    if (tokens > style.token_budget) break;
+    skills += line;
+    listed.push_back(entry);
+  }
+  const std::string cause = fmt::format(
+      "the prompt lists the {} of the {} skills that best match the message", listed.size(), all);
+  Listing listing = Compose(
+      catalog, style, skills + MoreSkills(all - listed.size(), offers_search),
+      {Warning(kSkillsPath, {"catalog-cut", 0, cause, "Raise catalog_tokens to list more"})});
+  listing.event.set_unlisted_count(all - listed.size());
+  for (const CatalogEntry* entry : listed) *listing.event.add_skills() = entry->description;
   return listing;
 }
 

@@ -15,6 +15,7 @@ struct ListingStyle {
   size_t token_budget = 0;
   std::string custom_prompt;
   bool is_hidden = false;
+  bool always_searches = false;  // The configuration gives it `search_skills` by name.
 };
 
 // Enough to choose a skill by, and nothing of its body.
@@ -23,7 +24,14 @@ struct Listing {
   v1::SkillsLoaded event;
 };
 
-// Lists as many skills as fit in the budget, and reports it if that is not all of them.
-Listing ListCatalog(const Catalog& catalog, const ListingStyle& style);
+// One skill's line, with its line break.
+std::string ListSkill(const CatalogEntry& entry);
+
+// Absent if the skills do not all fit in the budget.
+std::optional<Listing> ListWhole(const Catalog& catalog, const ListingStyle& style);
+
+// Lists the first of `candidates`, as many as fit, and says how many more skills there are.
+Listing ListSome(const Catalog& catalog, const ListingStyle& style,
+                 const std::vector<const CatalogEntry*>& candidates, bool offers_search);
 
 }  // namespace deft::agent

@@ -12,16 +12,8 @@ namespace {
 
 using SkillOrWhyNot = StatusOr<std::shared_ptr<const Skill>>;
 
-SkillOrWhyNot RestoreUnsigned(const v1::LoadedSkill& loaded, bool is_editable,
-                              const FileTree& files) {
-  ASSIGN_OR_RETURN(const std::string text, files.Content(loaded.digest()));
-  ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(text));
-  ASSIGN_OR_RETURN(const std::string instructions,
-                   files.Content(manifest.instructions()->digest()));
-  return Skill::FromStored(manifest,
-                           ReadFrontmatter(instructions, Reading::kLenient, loaded.path(), ""),
-                           std::string(is_editable ? ParentOf(loaded.path()) : ""), files);
-}
+// What a cached catalogue costs beside its skills, in skills.
+constexpr size_t kCatalogWeight = 1'000;
 
 // PERMISSION_DENIED: `index` no longer vouches for it.
 Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, RegistryView& registry,
@@ -45,7 +37,7 @@ Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, Regis
 
 Task<StatusOr<SkillLibrary::CatalogPtr>> Reuse(Run& run, SkillLibrary::CatalogPtr kept) {
   if (kept->personal_record.empty()) co_return kept;
-  const Digest digest = Digest::Parse(kept->listing.event.catalog_digest()).value();
+  const Digest digest = Digest::Parse(kept->catalog.digest()).value();
   CO_RETURN_IF_ERROR(co_await run.disk().Run([&] {
     return run.store().PutBlob(Holder::Of(run.thread()), digest, kept->personal_record);
   }));
@@ -54,14 +46,13 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> Reuse(Run& run, SkillLibrary::CatalogPt
 
 }  // namespace
 
-StatusOr<std::shared_ptr<const SkillLibrary>> SkillLibrary::Create(const v1::AgentConfig& config,
-                                                                   const fs::path& config_folder,
-                                                                   const Layout& layout,
-                                                                   RegistryView* registry,
-                                                                   const Platform& platform) {
+StatusOr<std::shared_ptr<const SkillLibrary>> SkillLibrary::Create(
+    const v1::AgentConfig& config, const fs::path& config_folder, const Layout& layout,
+    RegistryView* registry, const Platform& platform, SkillSearch& search) {
   auto library = std::make_shared<SkillLibrary>();
   library->registry_ = registry;
   library->platform_ = platform;
+  library->search_ = &search;
   std::string settings = layout.policy().digest();
   ASSIGN_OR_RETURN(library->style_, ListingStyle::Create(config));
   for (const v1::SkillSourceConfig& source : config.skills()) {
@@ -75,10 +66,11 @@ StatusOr<std::shared_ptr<const SkillLibrary>> SkillLibrary::Create(const v1::Age
   return library;
 }
 
-std::vector<const ConfiguredSource*> SkillLibrary::SourcesOf(const Caller& caller) const {
+std::vector<const ConfiguredSource*> SkillLibrary::SourcesOf(const Run& run) const {
   std::vector<const ConfiguredSource*> theirs;
   for (const ConfiguredSource& source : sources_) {
-    if (caller.IsAmong(source.config.roles())) theirs.push_back(&source);
+    if (source.is_for_trials() && !run.history().started().has_on_trial()) continue;
+    if (run.caller().IsAmong(source.config.roles())) theirs.push_back(&source);
   }
   return theirs;
 }
@@ -86,21 +78,23 @@ std::vector<const ConfiguredSource*> SkillLibrary::SourcesOf(const Caller& calle
 Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
   std::vector<LoadedSource> loaded;
   std::string key = run.caller().tenant;
-  for (const ConfiguredSource* source : SourcesOf(run.caller())) {
+  for (const ConfiguredSource* source : SourcesOf(run)) {
     CO_ASSIGN_OR_RETURN(auto snapshot, Annotate(co_await source->loader->Load(run),
                                                 "cannot load " + source->config.source()));
     key += fmt::format("\n{} {}", source - sources_.data(), snapshot->Identity());
     loaded.push_back({source, std::move(snapshot)});
   }
   if (auto kept = catalogs_.Find(key)) co_return co_await Reuse(run, *std::move(kept));
-  co_return co_await Keep(run, key, Resolve(loaded, run.files().policy(), platform_));
+  co_return co_await Keep(
+      run, key,
+      Resolve(loaded, run.files().policy(), platform_, run.history().started().on_trial().name()));
 }
 
 Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::string digest,
                                                                bool within_run) const {
   CO_ASSIGN_OR_RETURN(const auto stored, co_await Stored(run, digest));
   const Record& record = stored->record;
-  std::vector<const ConfiguredSource*> sources = SourcesOf(run.caller());
+  std::vector<const ConfiguredSource*> sources = SourcesOf(run);
   const size_t gained = std::erase_if(sources, [&](const auto* source) {
     return std::ranges::count(record.sources(), source - sources_.data()) == 0;
   });
@@ -137,8 +131,12 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::st
       skill = co_await RestoreSigned(run, entry.skill(), *registry_,
                                      *indexes.at(entry.skill().namespace_()));
     } else {
-      skill = co_await run.bulk().Run(
-          [&] { return RestoreUnsigned(entry.skill(), source.is_editable(), run.files()); });
+      skill = co_await run.bulk().Run([&] {
+        const std::string& path = entry.skill().path();
+        return Skill::FromKept(entry.skill().digest(), path,
+                               std::string(source.is_editable() ? ParentOf(path) : ""),
+                               run.files());
+      });
     }
     if (absl::IsPermissionDenied(skill.status())) {
       resolution.shared_diagnostics.push_back(Error(
@@ -166,7 +164,7 @@ Task<StatusOr<std::shared_ptr<const SkillLibrary::StoredCatalog>>> SkillLibrary:
     if (entry.skill().signed_())
       stored->namespaces.emplace(entry.source(), entry.skill().namespace_());
   }
-  stored_.Put(key, stored);
+  stored_.Put(key, stored, stored->record.entries_size() + kCatalogWeight);
   co_return stored;
 }
 
@@ -191,12 +189,19 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Keep(Run& run, const std:
     ASSIGN_OR_RETURN(const Digest digest,
                      is_personal ? run.files().Keep(bytes) : run.files().KeepForTenant(bytes));
 
-    Catalog catalog(std::move(resolution), run.files().policy());
-    Listing listing = ListCatalog(catalog, style_);
-    listing.event.set_catalog_digest(digest.text());
-    auto fresh = std::make_shared<const ListedCatalog>(
-        ListedCatalog{std::move(catalog), std::move(listing), is_personal ? bytes : ""});
-    catalogs_.Put(key, fresh);
+    Catalog catalog(std::move(resolution), run.files().policy(), digest.text());
+    std::optional<Listing> whole = ListWhole(catalog, style_);
+    if (!whole || style_.always_searches) {
+      std::string library = fmt::format("{}\n{}", run.caller().tenant, settings_digest_);
+      for (const auto* source : catalog.resolution().sources) {
+        if (!source->is_for_trials()) library += fmt::format(" {}", source - sources_.data());
+      }
+      RETURN_IF_ERROR(catalog.MakeSearchable(*search_, library, run.files()));
+    }
+    auto fresh = std::make_shared<const ListedCatalog>(ListedCatalog{
+        std::move(catalog), whole ? std::make_shared<const Listing>(*std::move(whole)) : nullptr,
+        is_personal ? bytes : ""});
+    catalogs_.Put(key, fresh, fresh->catalog.entries().size() + kCatalogWeight);
     return fresh;
   });
 }

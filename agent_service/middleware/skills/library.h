@@ -16,7 +16,8 @@ namespace deft::agent {
 
 struct ListedCatalog {
   Catalog catalog;
-  Listing listing;
+  // Null if it does not fit in the prompt, so that each run has a shortlist.
+  std::shared_ptr<const Listing> whole;
   // Its CatalogRecord, if that may hold a user's words. Each thread that has it then holds the
   // blob.
   std::string personal_record;
@@ -29,13 +30,12 @@ class SkillLibrary {
   using CatalogPtr = std::shared_ptr<const ListedCatalog>;
 
   // Fails as ConfiguredSource::Create and ListingStyle::Create do.
-  static StatusOr<std::shared_ptr<const SkillLibrary>> Create(const v1::AgentConfig& config,
-                                                              const fs::path& config_folder,
-                                                              const Layout& layout,
-                                                              RegistryView* registry,
-                                                              const Platform& platform);
+  static StatusOr<std::shared_ptr<const SkillLibrary>> Create(
+      const v1::AgentConfig& config, const fs::path& config_folder, const Layout& layout,
+      RegistryView* registry, const Platform& platform, SkillSearch& search);
 
   RegistryView* registry() const { return registry_; }
+  const ListingStyle& style() const { return style_; }
   const std::vector<ConfiguredSource>& sources() const { return sources_; }
 
   // The skills of the caller's sources, as they are now.
@@ -55,7 +55,7 @@ class SkillLibrary {
     std::map<uint32_t, std::string> namespaces;  // By the place of their source.
   };
 
-  std::vector<const ConfiguredSource*> SourcesOf(const Caller& caller) const;
+  std::vector<const ConfiguredSource*> SourcesOf(const Run& run) const;
 
   Task<StatusOr<std::shared_ptr<const StoredCatalog>>> Stored(Run& run,
                                                               const std::string& digest) const;
@@ -66,9 +66,10 @@ class SkillLibrary {
   ListingStyle style_;
   Platform platform_;
   RegistryView* registry_ = nullptr;
-  // Each key begins with the tenant.
-  mutable LruCache<CatalogPtr> catalogs_{256};
-  mutable LruCache<std::shared_ptr<const StoredCatalog>> stored_{256};
+  SkillSearch* search_ = nullptr;
+  // Each key begins with the tenant. They are weighed in skills.
+  mutable LruCache<CatalogPtr> catalogs_{250'000};
+  mutable LruCache<std::shared_ptr<const StoredCatalog>> stored_{250'000};
 };
 
 // The record that a SkillsLoaded event names. May block.

@@ -31,7 +31,7 @@ class RegistrySource final : public SkillSource {
       bool all_verified = true;
       CO_ASSIGN_OR_RETURN(snapshot, co_await LoadAll(run, *current.index, all_verified));
       // What did not verify may have been damaged on its way, so the next run asks again.
-      if (all_verified) snapshots_.Put(key, snapshot);
+      if (all_verified) snapshots_.Put(key, snapshot, snapshot->skills.size() + 1'000);
     }
     if (current.outage.ok()) co_return snapshot;
 
@@ -140,7 +140,7 @@ class RegistrySource final : public SkillSource {
   const SkillReference reference_;
   RegistryView& registry_;
   const Platform platform_;
-  mutable LruCache<SnapshotPtr> snapshots_{1'024};
+  mutable LruCache<SnapshotPtr> snapshots_{1'000'000};  // Weighed in skills.
 };
 
 }  // namespace

@@ -12,8 +12,8 @@ namespace {
 
 class Resolver {
  public:
-  Resolver(const AccessPolicy& policy, const Platform& platform)
-      : policy_(policy), platform_(platform) {}
+  Resolver(const AccessPolicy& policy, const Platform& platform, std::string_view on_trial)
+      : policy_(policy), platform_(platform), on_trial_(on_trial) {}
 
   void AddSource(const ConfiguredSource& source, const SourceSnapshot& snapshot) {
     const std::string& name = source.config.source();
@@ -31,6 +31,7 @@ class Resolver {
                          "Correct `include`"}));
     }
     for (const auto& skill : snapshot.skills) {
+      if (skill->name() == on_trial_ && !source.is_for_trials()) continue;
       if (!source.Admits(skill->name())) {
         result_.private_diagnostics.push_back(
             Note(name, {"excluded", 0, fmt::format("its {} is left out", Quote(skill->name())),
@@ -111,6 +112,7 @@ class Resolver {
 
   const AccessPolicy& policy_;
   const Platform& platform_;
+  const std::string_view on_trial_;
   Resolution result_;
   std::map<std::string, size_t> places_;
 };
@@ -133,8 +135,8 @@ CatalogEntry::CatalogEntry(std::shared_ptr<const Skill> its_skill,
 }
 
 Resolution Resolve(const std::vector<LoadedSource>& sources, const AccessPolicy& policy,
-                   const Platform& platform) {
-  Resolver resolver(policy, platform);
+                   const Platform& platform, std::string_view on_trial) {
+  Resolver resolver(policy, platform, on_trial);
   for (const auto& [source, snapshot] : sources) resolver.AddSource(*source, *snapshot);
   return std::move(resolver).Finish();
 }

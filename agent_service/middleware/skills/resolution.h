@@ -34,9 +34,10 @@ struct Resolution {
 
 // The last skill of a name wins, and takes the first one's place in the list. An unsigned skill
 // displaces a signed one only if its source may. A skill that its source excludes, or whose
-// SKILL.md the agent may not read, displaces nothing. Whatever is left out is reported.
+// SKILL.md the agent may not read, displaces nothing. Whatever is left out is reported, but for
+// the skills named `on_trial`, which only the source for trials may give.
 Resolution Resolve(const std::vector<LoadedSource>& sources, const AccessPolicy& policy,
-                   const Platform& platform);
+                   const Platform& platform, std::string_view on_trial);
 
 // Whether commands get the skill. The sandbox mounts only whole skills, so one with any file that
 // they may not read is left out.

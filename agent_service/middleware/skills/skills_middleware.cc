@@ -10,6 +10,8 @@
 #include "agent_service/middleware/skills/allowed_tools.h"
 #include "agent_service/middleware/skills/instructions.h"
 #include "agent_service/middleware/skills/revocation.h"
+#include "agent_service/middleware/skills/search_skills.h"
+#include "agent_service/middleware/skills/shortlist.h"
 #include "agent_service/middleware/skills/skills_mount.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -57,8 +59,18 @@ std::optional<v1::Diagnostic> MissingTools(const Skill& skill, const Tools& show
                   "Add them to the agent's `tools`"});
 }
 
+const std::string& LastCatalogOf(const Conversation& conversation) {
+  return conversation.Latest(v1::Event::kSkillsLoaded).skills_loaded().catalog_digest();
+}
+
+void HideSearch(ModelRequest& request) {
+  std::erase_if(request.tools, [](const auto& tool) { return tool->spec().name == kSearchSkills; });
+}
+
 class NoSkills final : public Middleware {
  public:
+  void Compose(const Run& /*run*/, ModelRequest& request) override { HideSearch(request); }
+
   Task<Status> BeforeRun(Run& run) override {
     const auto& pinned = run.history().started().pinned_skills();
     if (pinned.empty() || !run.parent_call_id().empty()) co_return OkStatus();
@@ -77,8 +89,7 @@ class SkillsMiddleware final : public Middleware {
         skills_, co_await (earlier.empty() ? options_.library->Load(run)
                                            : options_.library->Restore(
                                                  run, earlier, resumes || options_.inherits)));
-    if (!resumes || skills_->listing.event.catalog_digest() != earlier)
-      CO_RETURN_IF_ERROR(co_await RecordLoaded(run));
+    CO_RETURN_IF_ERROR(co_await List(run, resumes));
     if (RegistryView* registry = options_.library->registry()) {
       guard_ = std::make_shared<RevocationGuard>(run, *registry);
       CO_RETURN_IF_ERROR(co_await guard_->Start({skills_, &catalog()}, resumes));
@@ -110,7 +121,9 @@ class SkillsMiddleware final : public Middleware {
   }
 
   void Compose(const Run& run, ModelRequest& request) override {
-    request.AddSection(skills_->listing.prompt_section);
+    if (!catalog().is_searchable()) HideSearch(request);
+    if (skills_->whole == nullptr) request.MarkPersonal();
+    request.AddSection(listing_->prompt_section);
     for (const CatalogEntry* entry : ActiveEntries(run)) {
       request.active_skills.insert(entry->skill->name());
       if (!entry->unlocks_tools()) continue;
@@ -165,10 +178,20 @@ class SkillsMiddleware final : public Middleware {
  private:
   const Catalog& catalog() const { return skills_->catalog; }
 
-  Task<Status> RecordLoaded(Run& run) const {
+  // A run that `goes_on` keeps its shortlist, and records a catalogue only if it is another.
+  Task<Status> List(Run& run, bool goes_on) {
+    listing_ = skills_->whole;
+    if (listing_ == nullptr) {
+      std::vector<const CatalogEntry*> shortlist = LastShortlist(run, catalog());
+      if (!goes_on || shortlist.empty())
+        CO_RETURN_IF_ERROR(MoveInto(shortlist, co_await ChooseShortlist(run, catalog())));
+      listing_ = std::make_shared<const Listing>(
+          ListSome(catalog(), options_.library->style(), shortlist, options_.may_search));
+    }
+    if (goes_on && catalog().digest() == LastCatalogOf(run.conversation())) co_return OkStatus();
     v1::Event event;
-    *event.mutable_skills_loaded() = skills_->listing.event;
-    return run.Record(std::move(event));
+    *event.mutable_skills_loaded() = listing_->event;
+    co_return co_await run.Record(std::move(event));
   }
 
   void MountSkills(Run& run) const {
@@ -182,12 +205,10 @@ class SkillsMiddleware final : public Middleware {
 
   // No call may be in progress, since this replaces a mount.
   Task<Status> DropRevoked(Run& run) {
-    const std::string earlier = skills_->listing.event.catalog_digest();
-    CO_ASSIGN_OR_RETURN(skills_, co_await options_.library->Restore(run, earlier, true));
+    CO_ASSIGN_OR_RETURN(skills_, co_await options_.library->Restore(run, catalog().digest(), true));
     guard_->SetCatalog({skills_, &catalog()});
     MountSkills(run);
-    co_return skills_->listing.event.catalog_digest() == earlier ? OkStatus()
-                                                                 : co_await RecordLoaded(run);
+    co_return co_await List(run, true);
   }
 
   const CatalogEntry* SignedOwnerOf(std::string_view path) const {
@@ -199,12 +220,9 @@ class SkillsMiddleware final : public Middleware {
 
   // The digest of the catalogue that this run must have, or "" to load one.
   std::string CatalogToKeep(const Run& run) const {
-    const auto digest_in = [](const Conversation& conversation) {
-      return conversation.Latest(v1::Event::kSkillsLoaded).skills_loaded().catalog_digest();
-    };
-    if (run.conversation().steps() > 0) return digest_in(run.conversation());
-    if (options_.inherits) return digest_in(run.history().main());
-    return options_.per_thread && !AsksToReload(run) ? digest_in(run.conversation()) : "";
+    if (run.conversation().steps() > 0) return LastCatalogOf(run.conversation());
+    if (options_.inherits) return LastCatalogOf(run.history().main());
+    return options_.per_thread && !AsksToReload(run) ? LastCatalogOf(run.conversation()) : "";
   }
 
   // Sending a skill's files is asking too.
@@ -297,6 +315,7 @@ class SkillsMiddleware final : public Middleware {
 
   const SkillOptions options_;
   SkillLibrary::CatalogPtr skills_;
+  std::shared_ptr<const Listing> listing_;
   std::shared_ptr<RevocationGuard> guard_;  // Null if there is no registry.
   std::set<std::string> activating_;        // Two calls of one reply may read the same SKILL.md.
   std::set<std::string> allowed_tools_;

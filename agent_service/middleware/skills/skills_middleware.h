@@ -11,7 +11,8 @@ struct SkillOptions {
   std::shared_ptr<const SkillLibrary> library;  // Null for an agent with no sources.
   bool per_thread = false;
   bool enforce_allowed_tools = false;
-  bool inherits = false;  // For a subagent: take the very catalogue that the main agent has.
+  bool may_search = false;  // The agent has `search_skills`, to be shown when it is of use.
+  bool inherits = false;    // For a subagent: take the very catalogue that the main agent has.
 };
 
 // Gives a run its skills, fixed by digest as it starts, and discloses them in three levels: a line

@@ -33,6 +33,8 @@ class SkillsMount final : public Mount {
         registry_(registry),
         run_(run) {}
 
+  const std::shared_ptr<const Catalog>& catalog() const { return catalog_; }
+
   std::string_view path() const override { return kSkillsPath; }
   const VolumeKey* volume() const override { return nullptr; }
   bool is_in_shell() const override { return true; }
@@ -105,6 +107,14 @@ std::shared_ptr<const Mount> MakeSkillsMount(std::shared_ptr<const Catalog> cata
                                              Run& run) {
   return std::make_shared<const SkillsMount>(std::move(catalog), std::move(revealed), registry,
                                              run);
+}
+
+std::shared_ptr<const Catalog> MountedCatalog(const FileTree& files) {
+  for (const auto& mount : files.mounts()) {
+    if (const auto* skills = dynamic_cast<const SkillsMount*>(mount.get()))
+      return skills->catalog();
+  }
+  return nullptr;
 }
 
 }  // namespace deft::agent

@@ -19,4 +19,7 @@ std::shared_ptr<const Mount> MakeSkillsMount(std::shared_ptr<const Catalog> cata
                                              std::set<std::string> revealed, RegistryView* registry,
                                              Run& run);
 
+// Null if `files` has no such mount.
+std::shared_ptr<const Catalog> MountedCatalog(const FileTree& files);
+
 }  // namespace deft::agent

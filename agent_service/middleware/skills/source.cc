@@ -58,6 +58,18 @@ StatusOr<std::shared_ptr<const Skill>> Skill::FromStored(const Manifest& manifes
   return Make(manifest, std::move(reading), std::nullopt, std::move(own_folder), files);
 }
 
+StatusOr<std::shared_ptr<const Skill>> Skill::FromKept(std::string_view digest,
+                                                       std::string_view path,
+                                                       std::string own_folder,
+                                                       const FileTree& files) {
+  ASSIGN_OR_RETURN(const std::string text, files.Content(digest));
+  ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(text));
+  ASSIGN_OR_RETURN(const std::string instructions,
+                   files.Content(manifest.instructions()->digest()));
+  return FromStored(manifest, ReadFrontmatter(instructions, Reading::kLenient, path, ""),
+                    std::move(own_folder), files);
+}
+
 std::string Skill::folder() const {
   return is_editable() ? own_folder : JoinPath(kSkillsPath, name());
 }

@@ -27,6 +27,12 @@ struct Skill {
                                                            std::string own_folder,
                                                            const FileTree& files);
 
+  // By the digest of a manifest that is in the store with its files. Diagnostics name `path`.
+  static StatusOr<std::shared_ptr<const Skill>> FromKept(std::string_view digest,
+                                                         std::string_view path,
+                                                         std::string own_folder,
+                                                         const FileTree& files);
+
   const std::string& name() const { return frontmatter.name(); }
   bool is_editable() const { return !own_folder.empty(); }
 

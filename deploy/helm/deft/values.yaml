@@ -79,7 +79,7 @@ registry:
     requests: {cpu: 250m, memory: 1Gi}
     limits: {memory: 2Gi}
   service: {type: ClusterIP, annotations: {}}
-  # The issuer, and a trace collector.
+  # The issuer, an embeddings endpoint and a trace collector.
   egress:
     - ports: [{port: 443}, {port: 4318}]
 

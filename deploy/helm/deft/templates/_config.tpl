@@ -11,6 +11,16 @@ tls_key_file: /etc/deft/tls/tls.key
 {{- end }}
 {{- end }}
 
+{{/* Takes $. */}}
+{{- define "deft.serverTls" -}}
+{{- if eq .Values.tls.mode "mesh" -}}
+mesh_provides_tls: true
+{{- else -}}
+tls_certificate_file: /etc/deft/tls/tls.crt
+tls_key_file: /etc/deft/tls/tls.key
+{{- end -}}
+{{- end }}
+
 {{/* What every service's own section starts with. */}}
 {{- define "deft.serviceSection" -}}
 {{- $ := first . -}}
@@ -19,12 +29,7 @@ server:
   listen: 0.0.0.0:{{ include "deft.port" . }}
   http_listen: 0.0.0.0:{{ include "deft.port" (list $ "http") }}
   drain_timeout: {{ (get $.Values (last .)).drainSeconds }}s
-  {{- if eq $.Values.tls.mode "mesh" }}
-  mesh_provides_tls: true
-  {{- else }}
-  tls_certificate_file: /etc/deft/tls/tls.crt
-  tls_key_file: /etc/deft/tls/tls.key
-  {{- end }}
+  {{- include "deft.serverTls" $ | nindent 2 }}
   {{- if eq $.Values.tls.mode "mutual" }}
   tls_client_ca_file: /etc/deft/tls/ca.crt
   {{- end }}
@@ -42,6 +47,11 @@ registry:
   {{- include "deft.serviceSection" (list $ "registry") | nindent 2 }}
   data_dir: /var/lib/deft/registry
   sandbox: {{- include "deft.endpoint" (list $ "sandbox") | nindent 4 }}
+  {{- if ($.Values.config.registry).hosting }}
+  hosting:
+    listen: 0.0.0.0:{{ include "deft.port" (list $ "hosting") }}
+    {{- include "deft.serverTls" $ | nindent 4 }}
+  {{- end }}
 sandbox:
   {{- include "deft.serviceSection" (list $ "sandbox") | nindent 2 }}
   cache_dir: /var/cache/deft
@@ -66,6 +76,10 @@ trust:
   {{- $config = omit $all "registry" "sandbox" -}}
 {{- else -}}
   {{- $_ := set $config $part (get $all $part) -}}
+{{- end -}}
+
+{{- if eq $part "sandbox" -}}
+  {{- $_ := unset $config "search" -}}
 {{- end -}}
 
 {{- if and (eq $part "registry") (or $.Values.seed.sources $.Values.backup.enabled) -}}

@@ -15,7 +15,7 @@
 {{- end }}
 
 {{- define "deft.port" -}}
-{{- get (dict "agent" 7410 "registry" 7411 "sandbox" 7412 "http" 7419) (last .) -}}
+{{- get (dict "agent" 7410 "registry" 7411 "sandbox" 7412 "hosting" 7413 "http" 7419) (last .) -}}
 {{- end }}
 
 {{- define "deft.keySecret" -}}

@@ -31,6 +31,10 @@ spec:
     - ports: [{port: {{ include "deft.port" (list $ $part) }}}]
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
+    {{- if and (eq $part "registry") ($.Values.config.registry).hosting $.Values.networkPolicy.clients }}
+    - ports: [{port: {{ include "deft.port" (list $ "hosting") }}}]
+      from: {{- toYaml $.Values.networkPolicy.clients | nindent 8 }}
+    {{- end }}
     {{- with $.Values.networkPolicy.monitoring }}
     - ports: [{port: {{ include "deft.port" (list $ "http") }}}]
       from: {{- toYaml . | nindent 8 }}

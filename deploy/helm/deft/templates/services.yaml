@@ -20,4 +20,9 @@ spec:
       port: {{ include "deft.port" (list $ $part) }}
       targetPort: grpc
       appProtocol: {{ ternary "grpc" "tls" (eq $.Values.tls.mode "mesh") }}
+    {{- if and (eq $part "registry") ($.Values.config.registry).hosting }}
+    - name: hosting
+      port: {{ include "deft.port" (list $ "hosting") }}
+      appProtocol: {{ ternary "http" "https" (eq $.Values.tls.mode "mesh") }}
+    {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-#include "common/base/web.h"
+#include "common/http/web.h"
 
 #include <arpa/inet.h>
 
@@ -12,6 +12,8 @@
 
 namespace deft {
 namespace {
+
+using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
 
 size_t AddToBody(char* data, size_t size, size_t count, void* target) {
   auto& body = *static_cast<std::string*>(target);
@@ -30,7 +32,7 @@ StatusOr<HostAndPort> ServerOfUrl(const std::string& url) {
   const auto part = [&](CURLUPart which) {
     char* text = nullptr;
     CHECK(curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT) == CURLUE_OK);
-    return std::string(std::unique_ptr<char, decltype(&curl_free)>(text, curl_free).get());
+    return std::string(CurlText(text, curl_free).get());
   };
   return HostAndPort{part(CURLUPART_HOST), std::stoi(part(CURLUPART_PORT))};
 }
@@ -39,6 +41,20 @@ bool IsLoopback(const std::string& host) {
   in_addr address{};
   if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24U == 127;
   return host == "localhost" || host == "[::1]";
+}
+
+std::string PercentEncode(std::string_view text) {
+  if (text.empty()) return "";
+  return CurlText(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free)
+      .get();
+}
+
+std::string PercentDecode(std::string_view text) {
+  if (text.empty()) return "";
+  int size = 0;
+  const CurlText bytes(
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free);
+  return {bytes.get(), static_cast<size_t>(size)};
 }
 
 StatusOr<std::string> FetchFromWeb(const WebRequest& request) {

@@ -1,4 +1,4 @@
-#include "agent_service/http/http_transfer.h"
+#include "common/http/http_transfer.h"
 
 #include <algorithm>
 #include <utility>
@@ -9,7 +9,7 @@
 
 #include "common/base/limits.h"
 
-namespace deft::agent {
+namespace deft {
 namespace {
 
 constexpr size_t kExcerptBytes = 16 * kKiB;
@@ -117,4 +117,4 @@ std::optional<absl::Duration> HttpTransfer::RetryAfter() const {
   return std::nullopt;
 }
 
-}  // namespace deft::agent
+}  // namespace deft

@@ -1,4 +1,4 @@
-// Short HTTP requests that block, for background threads.
+// URLs, and short HTTP requests that block, for background threads.
 #pragma once
 
 #include <optional>
@@ -18,6 +18,10 @@ struct HostAndPort {
 StatusOr<HostAndPort> ServerOfUrl(const std::string& url);
 
 bool IsLoopback(const std::string& host);
+
+// For one segment of a path, and back.
+std::string PercentEncode(std::string_view text);
+std::string PercentDecode(std::string_view text);
 
 struct WebRequest {
   std::string url;

@@ -14,7 +14,7 @@
 #include "common/async/task.h"
 #include "common/base/status.h"
 
-namespace deft::agent {
+namespace deft {
 
 struct HttpTimeouts {
   absl::Duration connect;
@@ -66,4 +66,4 @@ class HttpClient {
   std::unique_ptr<Engine> engine_;
 };
 
-}  // namespace deft::agent
+}  // namespace deft

@@ -7,9 +7,9 @@
 #include <absl/time/time.h>
 #include <curl/curl.h>
 
-#include "agent_service/http/http_client.h"
+#include "common/http/http_client.h"
 
-namespace deft::agent {
+namespace deft {
 
 // One request as a libcurl easy handle, and what has come of it. The request and the reader must
 // outlive the handle's time in a multi handle.
@@ -48,4 +48,4 @@ class HttpTransfer {
   bool complete_ = false;  // The reader has had all that it needs.
 };
 
-}  // namespace deft::agent
+}  // namespace deft

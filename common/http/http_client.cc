@@ -1,4 +1,4 @@
-#include "agent_service/http/http_client.h"
+#include "common/http/http_client.h"
 
 #include <map>
 #include <utility>
@@ -8,11 +8,11 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
-#include "agent_service/http/http_transfer.h"
 #include "common/async/notifier.h"
 #include "common/base/text.h"
+#include "common/http/http_transfer.h"
 
-namespace deft::agent {
+namespace deft {
 
 namespace asio = boost::asio;
 
@@ -160,4 +160,4 @@ Task<StatusOr<HttpResponse>> HttpClient::Post(const HttpRequest& request, const 
   co_return std::move(job->result);
 }
 
-}  // namespace deft::agent
+}  // namespace deft

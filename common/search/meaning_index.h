@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <absl/time/time.h>
+
+#include "common/async/workers.h"
+#include "common/base/mutex.h"
+#include "common/search/embedder.h"
+
+namespace deft {
+
+// The embeddings of some texts, which are fetched in the background. Thread-safe.
+class MeaningIndex : public std::enable_shared_from_this<MeaningIndex> {
+ public:
+  // Fetching ends with `stop`, or with this. `embedder` and `tasks` must outlast that.
+  MeaningIndex(const Embedder& embedder, Workers& tasks, std::stop_token stop)
+      : embedder_(embedder), tasks_(tasks), stop_(std::move(stop)) {}
+
+  // Its row follows the last, from 0.
+  void Add(std::string text);
+
+  // The embedding of `query`, once the first `rows` texts have theirs. It waits for those only if
+  // their fetching began within the embedder's timeout.
+  //
+  // UNAVAILABLE: they are not ready, or the endpoint has failed in the last ten seconds.
+  Task<StatusOr<Embedding>> EmbedQuery(std::string query, size_t rows, std::stop_token stop);
+
+  // The cosine of such an embedding and each of those rows.
+  std::vector<float> Score(const Embedding& query, size_t rows);
+
+ private:
+  static Task<> FetchAll(std::weak_ptr<MeaningIndex> weak);
+
+  // DEADLINE_EXCEEDED: they may be ready in a moment.
+  Status CheckReady(size_t rows);
+  std::vector<std::string> NextBatch();
+  Status Judge(const StatusOr<std::vector<Embedding>>& answer)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const Embedder& embedder_;
+  Workers& tasks_;
+  const std::stop_token stop_;
+  Mutex mutex_;
+  std::vector<Embedding> vectors_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::string> waiting_ ABSL_GUARDED_BY(mutex_);
+  bool is_fetching_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Time fetching_since_ ABSL_GUARDED_BY(mutex_);
+  Status failure_ ABSL_GUARDED_BY(mutex_);
+  absl::Time failed_at_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+};
+
+}  // namespace deft

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+namespace deft {
+
+// Visits the words of UTF-8 `text`, case-folded, but for English's most common. Chinese, Japanese
+// and Thai have no spaces, so each pair of neighbouring characters is a word there. That finds a
+// term which no dictionary has, and finds it however the text around it would be divided.
+void ForEachWord(std::string_view text, const std::function<void(std::string_view)>& visit);
+
+}  // namespace deft
