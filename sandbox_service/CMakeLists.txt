@@ -13,12 +13,12 @@ deft_library(deft_sandbox
   SOURCES
     cache/blob_transfer.cc cache/disk_cache.cc cache/service_root.cc
     command/check.cc command/limit_policy.cc command/output.cc command/plan.cc command/script.cc
-    executor.cc queue.cc
+    cells.cc executor.cc queue.cc
     grants/address_rule.cc grants/domain.cc grants/grant_table.cc grants/masker.cc grants/proxy.cc
     jail/account.cc jail/cgroup.cc jail/disk_use.cc jail/jail.cc jail/jail_process.cc
     jail/policy.cc jail/seccomp.cc jail/watchdog.cc ${CMAKE_CURRENT_BINARY_DIR}/init_program.cc
-    mounts/changes.cc mounts/layout.cc mounts/private_mounts.cc mounts/skill_mount.cc
-    mounts/skill_mounts.cc
+    mounts/changes.cc mounts/file_stamp.cc mounts/layout.cc mounts/mount_copy.cc
+    mounts/private_mounts.cc mounts/skill_mount.cc mounts/skill_mounts.cc
     runtimes/inventory.cc runtimes/runtimes.cc
   LINK deft_common PkgConfig::seccomp)
 add_dependencies(deft_sandbox deft-jail-init)

@@ -16,23 +16,28 @@
 #include "sandbox_service/command/check.h"
 #include "sandbox_service/command/output.h"
 #include "sandbox_service/command/script.h"
-#include "sandbox_service/mounts/private_mounts.h"
 
 namespace deft::sandbox {
 
-// All that a command needs before its jail is built.
+// All that a command needs before it starts.
 struct CommandExecutor::Prepared {
   Purpose purpose;
-  std::shared_ptr<const SkillMount> skills;  // May be null.
   Plan plan;
-  PrivateMounts mounts;
+  std::unique_ptr<Cell> cell;
   v1::StartedScript script;
 };
 
 namespace {
 
 constexpr size_t kMaxSkillsInReceipt = 100;
-constexpr uint64_t kDefaultCacheBytes = 4 * kGiB;
+
+uint64_t CacheBytes(const v1::SandboxConfig& config) {
+  return config.cache_bytes() > 0 ? config.cache_bytes() : 4 * kGiB;
+}
+
+absl::Duration MaxIdle(const v1::SandboxConfig& config) {
+  return DurationOr(config.cache_max_idle(), absl::Hours(1));
+}
 
 Status Authorize(const Caller& caller) {
   if (caller.via_agent || caller.via_registry) return OkStatus();
@@ -131,11 +136,11 @@ CommandExecutor::CommandExecutor(Settings settings, ServiceRoot root, Jailer jai
       runtimes_(std::move(runtimes), jailer_),
       planner_(runtimes_, settings_.limits, settings_.grants),
       queue_(settings_.config.queue()),
-      cache_(
-          root_.path(),
-          settings_.config.cache_bytes() > 0 ? settings_.config.cache_bytes() : kDefaultCacheBytes,
-          DurationOr(settings_.config.cache_max_idle(), absl::Hours(1))),
-      skill_mounts_(settings_.trust, settings_.config.allow_unsigned()) {}
+      cache_(root_.path(), CacheBytes(settings_.config), MaxIdle(settings_.config)),
+      skill_mounts_(settings_.trust, settings_.config.allow_unsigned()),
+      cells_(jailer_, {.cells = queue_.max_running(),
+                       .bytes = CacheBytes(settings_.config) / 4,
+                       .idle = std::min(MaxIdle(settings_.config), absl::Minutes(1))}) {}
 
 StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(Settings settings) {
   const v1::SandboxConfig& config = settings.config;
@@ -200,7 +205,8 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
     return Cancelled("the caller did not confirm the command, so it did not run");
 
   v1::Receipt receipt = BeginReceipt(caller, command);
-  if (prepared->skills != nullptr) ListSkills(*prepared->skills, prepared->purpose, receipt);
+  Cell& cell = *prepared->cell;
+  if (cell.skills != nullptr) ListSkills(*cell.skills, prepared->purpose, receipt);
   if (!command.script().empty()) *receipt.mutable_script() = prepared->script;
   receipt.set_runtime(plan.runtime->name());
   *receipt.mutable_limits() = plan.limits;
@@ -212,11 +218,12 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
   RETURN_IF_ERROR(Run(command, *prepared, secrets, peer, *receipt.mutable_outcome()));
   *receipt.mutable_end_time() = ToProto(absl::Now());
   Measure(receipt);
-  RETURN_IF_ERROR(prepared->mounts.ReturnChanges(blobs, secrets, *receipt.mutable_outcome()));
+  RETURN_IF_ERROR(cell.mounts.ReturnChanges(blobs, secrets, *receipt.mutable_outcome()));
 
   *response.mutable_result()->mutable_outcome() = receipt.outcome();
   *response.mutable_result()->mutable_receipt() = SignReceipt(receipt, settings_.key);
   peer.Write(response);
+  if (receipt.outcome().discarded().empty()) cells_.Recycle(std::move(prepared->cell));
   return OkStatus();
 }
 
@@ -229,42 +236,51 @@ StatusOr<CommandExecutor::Prepared> CommandExecutor::Prepare(const v1::Command& 
     ASSIGN_OR_RETURN(skills, skill_mounts_.Prepare(command, caller, purpose.skills, blobs));
   }
   ASSIGN_OR_RETURN(Plan plan, planner_.Make(command, caller, purpose, skills.get()));
-  ASSIGN_OR_RETURN(PrivateMounts mounts, PrivateMounts::Create(command, blobs));
+  ASSIGN_OR_RETURN(const Trees trees, ReadTrees(command, blobs));
+  std::unique_ptr<Cell> cell = cells_.Take(blobs.cache().name() + caller.user, trees);
+  cell->skills = std::move(skills);
+  RETURN_IF_ERROR(cell->mounts.Update(command, trees, blobs));
   v1::StartedScript script;
   if (!command.script().empty()) {
-    ASSIGN_OR_RETURN(script, FindScript(command.script(), skills.get(), mounts, *plan.runtime));
+    ASSIGN_OR_RETURN(script,
+                     FindScript(command.script(), cell->skills.get(), cell->mounts, *plan.runtime));
     script.set_skill(purpose.script_skill);
   }
-  return Prepared{std::move(purpose), std::move(skills), std::move(plan), std::move(mounts),
-                  std::move(script)};
+  return Prepared{std::move(purpose), std::move(plan), std::move(cell), std::move(script)};
 }
 
-Status CommandExecutor::Run(const v1::Command& command, const Prepared& prepared,
-                            const Masker& secrets, Peer& peer, v1::Outcome& outcome) const {
-  const Plan& plan = prepared.plan;
-  JailSpec spec{.runtime = *plan.runtime,
-                .limits = plan.limits,
-                .argv = ArgumentsOf(command),
-                .environment = plan.secrets,
-                .binds = prepared.mounts.binds(),
-                .writable_bytes = prepared.mounts.writable_bytes()};
-  const bool has_grants = !plan.secrets.empty() || !plan.domains.empty();
-  spec.environment.merge(ImportPaths(prepared.script, has_grants, *plan.runtime));
-  const auto& interpreter = prepared.script.interpreter();
-  spec.argv.insert(spec.argv.begin(), interpreter.begin(), interpreter.end());
-  if (prepared.skills != nullptr)
-    spec.binds.push_back({prepared.skills->folder(), std::string(kSkillsPath)});
-  std::optional<Proxy> proxy;
-  if (!plan.domains.empty()) {
-    spec.serve_proxy = [&](Descriptor listener) {
-      proxy.emplace(std::move(listener), settings_.network, plan.domains);
-    };
-  }
+Status CommandExecutor::EnsureJail(Cell& cell, const Plan& plan) const {
+  static const Counter kJails("deft_sandbox_jails_total",
+                              "Commands, by whether a jail was waiting.");
+  cell.shape = {plan.runtime, plan.limits, cell.binds(), !plan.domains.empty()};
+  const bool is_waiting = cell.jail != nullptr && cell.jail->Awaits(cell.shape);
+  kJails.Add({{"start", is_waiting ? "warm" : "cold"}});
+  return is_waiting ? OkStatus() : MoveInto(cell.jail, jailer_.Build(cell.shape));
+}
 
+Status CommandExecutor::Run(const v1::Command& command, Prepared& prepared, const Masker& secrets,
+                            Peer& peer, v1::Outcome& outcome) const {
+  const Plan& plan = prepared.plan;
+  Cell& cell = *prepared.cell;
+  RETURN_IF_ERROR(EnsureJail(cell, plan));
+  JailCommand order{.limits = plan.limits,
+                    .argv = ArgumentsOf(command),
+                    .environment = plan.secrets,
+                    .writable_bytes = cell.mounts.writable_bytes()};
+  const bool has_grants = !plan.secrets.empty() || !plan.domains.empty();
+  order.environment.merge(ImportPaths(prepared.script, has_grants, *plan.runtime));
+  const auto& interpreter = prepared.script.interpreter();
+  order.argv.insert(order.argv.begin(), interpreter.begin(), interpreter.end());
+  std::optional<Proxy> proxy;
+  order.serve_proxy = [&](Descriptor listener) {
+    proxy.emplace(std::move(listener), settings_.network, plan.domains);
+  };
+
+  if (trusts_stamps_) cell.mounts.Settle();
   OutputRelay output(peer, secrets, plan.limits.output_bytes());
   ASSIGN_OR_RETURN(const JailExit exit,
-                   jailer_.Run(spec, {.on_output = std::bind_front(&OutputRelay::Add, &output),
-                                      .has_cancelled = [&] { return peer.HasCancelled(); }}));
+                   cell.jail->Run(order, {.on_output = std::bind_front(&OutputRelay::Add, &output),
+                                          .has_cancelled = [&] { return peer.HasCancelled(); }}));
   outcome.set_termination(exit.termination);
   outcome.set_exit_code(exit.exit_code);
   std::move(output).Finish(outcome);

@@ -7,6 +7,7 @@
 #include "common/crypto/keys.h"
 #include "deft/v1/config.pb.h"
 #include "sandbox_service/cache/service_root.h"
+#include "sandbox_service/cells.h"
 #include "sandbox_service/command/plan.h"
 #include "sandbox_service/grants/masker.h"
 #include "sandbox_service/grants/proxy.h"
@@ -49,8 +50,9 @@ class CommandExecutor {
                   std::vector<Runtime> runtimes);
 
   StatusOr<Prepared> Prepare(const v1::Command& command, const Caller& caller, BlobTransfer& blobs);
-  Status Run(const v1::Command& command, const Prepared& prepared, const Masker& secrets,
-             Peer& peer, v1::Outcome& outcome) const;
+  Status EnsureJail(Cell& cell, const Plan& plan) const;
+  Status Run(const v1::Command& command, Prepared& prepared, const Masker& secrets, Peer& peer,
+             v1::Outcome& outcome) const;
 
   const Settings settings_;
   const ServiceRoot root_;
@@ -60,6 +62,8 @@ class CommandExecutor {
   FairQueue queue_;
   DiskCache cache_;
   SkillMounts skill_mounts_;
+  const bool trusts_stamps_ = FileStamp::CanBeTrustedIn(root_.path());
+  CellPool cells_;
 };
 
 }  // namespace deft::sandbox

@@ -32,6 +32,7 @@ class FairQueue {
   // CANCELLED: `has_cancelled` said so.
   StatusOr<Place> Enter(const std::string& tenant, const std::function<bool()>& has_cancelled);
 
+  size_t max_running() const { return max_running_; }
   size_t waiting() const;
 
  private:

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <csignal>
 #include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -17,8 +18,6 @@
 #include "common/base/limits.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
-#include "sandbox_service/jail/cgroup.h"
-#include "sandbox_service/jail/jail_process.h"
 #include "sandbox_service/jail/seccomp.h"
 #include "sandbox_service/jail/watchdog.h"
 
@@ -28,10 +27,9 @@ namespace {
 constexpr int kTimeoutExitCode = 124;
 constexpr int kKilledExitCode = 128 + SIGKILL;
 
-Variables EnvironmentOf(const JailSpec& spec) {
-  Variables variables = spec.environment;
-  variables.insert(spec.runtime.environment().begin(), spec.runtime.environment().end());
-  if (!spec.serve_proxy) return variables;
+Variables EnvironmentOf(const JailShape& shape, Variables variables) {
+  variables.insert(shape.runtime->environment().begin(), shape.runtime->environment().end());
+  if (!shape.has_proxy) return variables;
   // Clients differ in the case that they read.
   for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"})
     variables[name] = fmt::format("http://127.0.0.1:{}", init::kProxyPort);
@@ -47,13 +45,14 @@ init::Order RlimitsOf(const v1::Limits& limits) {
           .file_bytes = limits.disk_bytes() + kMaxFileBytes + kMiB};
 }
 
-// Passes on both streams until they close.
-void RelayOutput(const JailProcess& jail, const JailObserver& observer,
+// Passes on both streams, until `ended` is closed and they hold no more.
+void RelayOutput(const JailProcess& jail, const Descriptor& ended, const JailObserver& observer,
                  std::atomic<bool>& is_flooding) {
-  std::array<pollfd, 2> open = {{{jail.out().get(), POLLIN, 0}, {jail.err().get(), POLLIN, 0}}};
-  while (open[0].fd >= 0 || open[1].fd >= 0) {
-    TEMP_FAILURE_RETRY(poll(open.data(), open.size(), -1));
-    for (pollfd& stream : open) {
+  // The kernel looks at them in order, so it misses nothing that was written before the end.
+  std::array<pollfd, 3> open = {
+      {{ended.get(), POLLIN, 0}, {jail.out().get(), POLLIN, 0}, {jail.err().get(), POLLIN, 0}}};
+  while (TEMP_FAILURE_RETRY(poll(open.data(), open.size(), -1)) > 1 || open[0].revents == 0) {
+    for (pollfd& stream : std::span(open).subspan(1)) {
       if (stream.revents == 0) continue;
       const bool is_stderr = stream.fd == jail.err().get();
       const StatusOr<std::string> bytes = (is_stderr ? jail.err() : jail.out()).ReadSome();
@@ -86,6 +85,40 @@ StatusOr<JailExit> Supervise(JailProcess& jail, Watchdog& watchdog, absl::Time d
 
 }  // namespace
 
+bool JailShape::operator==(const JailShape& other) const {
+  return runtime == other.runtime && binds == other.binds && has_proxy == other.has_proxy &&
+         limits.memory_bytes() == other.limits.memory_bytes() &&
+         limits.disk_bytes() == other.limits.disk_bytes() &&
+         limits.processes() == other.limits.processes();
+}
+
+bool Jail::Awaits(const JailShape& shape) const { return shape == shape_ && process_.IsWaiting(); }
+
+StatusOr<JailExit> Jail::Run(const JailCommand& command, const JailObserver& observer) {
+  if (shape_.has_proxy) command.serve_proxy(std::move(handed_[init::kProxyListener]));
+  JailView view{.proc = std::move(handed_[init::kProc]),
+                .tmp = std::move(handed_[init::kTmp]),
+                .shared_memory = std::move(handed_[init::kSharedMemory]),
+                .bytes_before = command.writable_bytes,
+                .cgroup = cgroup_ ? &*cgroup_ : nullptr};
+  for (const Bind& bind : shape_.binds) {
+    if (bind.writable) view.folders.push_back(bind.source);
+  }
+  Watchdog watchdog(command.limits, std::move(view));
+  ASSIGN_OR_RETURN(Pipe ended, Pipe::Create());
+
+  const absl::Time deadline = absl::Now() + FromProto(command.limits.timeout());
+  const Status started = process_.Start(RlimitsOf(command.limits), command.argv,
+                                        EnvironmentOf(shape_, command.environment));
+  if (!started.ok()) return Internal("cannot start the command: {}", MessageOf(started));
+  std::atomic<bool> is_flooding = false;
+  const std::jthread relay([&] { RelayOutput(process_, ended.read, observer, is_flooding); });
+  StatusOr<JailExit> exit = Supervise(process_, watchdog, deadline, observer, is_flooding);
+  process_.EndCommand();
+  ended.write = {};
+  return exit;
+}
+
 StatusOr<Jailer> Jailer::Create(const fs::path& cgroup_dir) {
   Jailer jailer;
   jailer.cgroup_dir_ = cgroup_dir;
@@ -95,42 +128,30 @@ StatusOr<Jailer> Jailer::Create(const fs::path& cgroup_dir) {
   return jailer;
 }
 
-StatusOr<JailExit> Jailer::Run(const JailSpec& spec, const JailObserver& observer) const {
-  StatusOr<JailExit> exit = Try(spec, observer);
-  if (exit.ok() || absl::IsCancelled(exit.status())) return exit;
-  return Internal("cannot build a jail: {}", MessageOf(exit.status()));
+StatusOr<std::unique_ptr<Jail>> Jailer::Build(const JailShape& shape) const {
+  auto jail = std::make_unique<Jail>();
+  jail->shape_ = shape;
+  const Status raised = Raise(*jail);
+  if (!raised.ok()) return Internal("cannot build a jail: {}", MessageOf(raised));
+  return jail;
 }
 
-StatusOr<JailExit> Jailer::Try(const JailSpec& spec, const JailObserver& observer) const {
-  std::optional<Cgroup> cgroup;
+Status Jailer::Raise(Jail& jail) const {
+  const JailShape& shape = jail.shape_;
   if (!cgroup_dir_.empty()) {
-    ASSIGN_OR_RETURN(Cgroup created, Cgroup::Create(cgroup_dir_, spec.limits));
-    cgroup.emplace(std::move(created));
+    ASSIGN_OR_RETURN(Cgroup created, Cgroup::Create(cgroup_dir_, shape.limits));
+    jail.cgroup_.emplace(std::move(created));
   }
-  JailProcess jail;
-  ASSIGN_OR_RETURN(JailProcess::Handed handed,
-                   jail.Build(spec.runtime.JailOptions(spec.binds, spec.limits), filters_,
-                              spec.serve_proxy != nullptr));
-  if (cgroup) RETURN_IF_ERROR(cgroup->Admit(jail.first_pid()));
-  if (spec.serve_proxy) spec.serve_proxy(std::move(handed[init::kProxyListener]));
+  ASSIGN_OR_RETURN(jail.handed_,
+                   jail.process_.Build(shape.runtime->JailOptions(shape.binds, shape.limits),
+                                       filters_, shape.has_proxy));
+  return jail.cgroup_ ? jail.cgroup_->Admit(jail.process_.first_pid()) : OkStatus();
+}
 
-  JailView view{.proc = std::move(handed[init::kProc]),
-                .tmp = std::move(handed[init::kTmp]),
-                .shared_memory = std::move(handed[init::kSharedMemory]),
-                .bytes_before = spec.writable_bytes,
-                .cgroup = cgroup ? &*cgroup : nullptr};
-  for (const Bind& bind : spec.binds) {
-    if (bind.writable) view.folders.push_back(bind.source);
-  }
-  Watchdog watchdog(spec.limits, std::move(view));
-
-  const absl::Time deadline = absl::Now() + FromProto(spec.limits.timeout());
-  RETURN_IF_ERROR(jail.Start(RlimitsOf(spec.limits), spec.argv, EnvironmentOf(spec)));
-  std::atomic<bool> is_flooding = false;
-  const std::jthread relay([&] { RelayOutput(jail, observer, is_flooding); });
-  StatusOr<JailExit> exit = Supervise(jail, watchdog, deadline, observer, is_flooding);
-  jail.End();
-  return exit;
+StatusOr<JailExit> Jailer::RunShell(const Runtime& runtime, const v1::Limits& limits,
+                                    std::string_view script, const JailObserver& observer) const {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Jail> jail, Build({&runtime, limits}));
+  return jail->Run({limits, {"/bin/sh", "-c", std::string(script)}}, observer);
 }
 
 }  // namespace deft::sandbox

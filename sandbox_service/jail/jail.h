@@ -2,24 +2,35 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/status.h"
+#include "sandbox_service/jail/cgroup.h"
+#include "sandbox_service/jail/jail_process.h"
 #include "sandbox_service/jail/policy.h"
 
 namespace deft::sandbox {
 
-struct JailSpec {
-  const Runtime& runtime;
+// All that is fixed when a jail is built.
+struct JailShape {
+  bool operator==(const JailShape& other) const;
+
+  const Runtime* runtime = nullptr;
+  v1::Limits limits;  // Only those on memory, disk and processes are part of the shape.
+  std::vector<Bind> binds;
+  bool has_proxy = false;  // Without one, the jail has no way out.
+};
+
+struct JailCommand {
   v1::Limits limits;  // With every field set.
   std::vector<std::string> argv;
-  Variables environment;  // Beside the runtime's.
-  std::vector<Bind> binds;
+  Variables environment;        // Beside the runtime's.
   uint64_t writable_bytes = 0;  // What the writable binds hold, as OnDisk counts.
-  // Without this, the jail has no way out. It is given a socket that listens inside the jail, at
-  // the address that the usual variables name.
+  // With a proxy: given a socket that listens inside the jail, where the usual variables say.
   std::function<void(Descriptor)> serve_proxy;
 };
 
@@ -38,6 +49,28 @@ struct JailExit {
   int exit_code = 0;
 };
 
+// A jail for one command. It dies with the thread that built it.
+class Jail {
+ public:
+  // Whether it still waits for its command, and has this shape.
+  bool Awaits(const JailShape& shape) const;
+
+  // Call it once. However it returns, every process of the command has ended. The kernel's slower
+  // work, of taking the jail apart, may be left for the destructor.
+  //
+  // INTERNAL: the command did not run.
+  // CANCELLED: the observer said so.
+  StatusOr<JailExit> Run(const JailCommand& command, const JailObserver& observer);
+
+ private:
+  friend class Jailer;
+
+  JailShape shape_;
+  std::optional<Cgroup> cgroup_;
+  JailProcess process_;
+  JailProcess::Handed handed_;
+};
+
 // Builds jails. Thread-safe.
 class Jailer {
  public:
@@ -48,14 +81,15 @@ class Jailer {
     return cgroup_dir_.empty() ? v1::ENFORCEMENT_WATCHDOG : v1::ENFORCEMENT_CGROUP;
   }
 
-  // Runs one command in a new jail. However this returns, every process of the jail has ended.
-  //
-  // INTERNAL: the jail could not be built, so the command did not run.
-  // CANCELLED: the observer said so.
-  StatusOr<JailExit> Run(const JailSpec& spec, const JailObserver& observer) const;
+  // INTERNAL: it could not be built.
+  StatusOr<std::unique_ptr<Jail>> Build(const JailShape& shape) const;
+
+  // Runs a script of the service's own, in a jail that has only the runtime.
+  StatusOr<JailExit> RunShell(const Runtime& runtime, const v1::Limits& limits,
+                              std::string_view script, const JailObserver& observer) const;
 
  private:
-  StatusOr<JailExit> Try(const JailSpec& spec, const JailObserver& observer) const;
+  Status Raise(Jail& jail) const;
 
   fs::path cgroup_dir_;
   std::vector<std::string> filters_;

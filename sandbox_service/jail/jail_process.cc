@@ -110,7 +110,8 @@ std::optional<JailProcess::Handed> JailProcess::AwaitGreeting() {
 }
 
 Status JailProcess::Start(init::Order order, const std::vector<std::string>& argv,
-                          const Variables& environment) const {
+                          const Variables& environment) {
+  has_started_ = true;
   std::string strings = NullEnded(argv);
   for (const auto& [name, value] : environment)
     strings += fmt::format("{}={}{}", name, value, '\0');
@@ -120,13 +121,18 @@ Status JailProcess::Start(init::Order order, const std::vector<std::string>& arg
                           strings);
 }
 
-std::optional<int> JailProcess::AwaitExit(absl::Duration patience) const {
+bool JailProcess::IsWaiting() const {
+  return !has_started_ && !AwaitReadable(socket_, absl::ZeroDuration());
+}
+
+std::optional<int> JailProcess::AwaitExit(absl::Duration patience) {
   if (!AwaitReadable(socket_, patience)) return std::nullopt;
-  int exit_code = 0;
-  // Otherwise the kernel has killed the whole jail, as it does for want of memory.
-  const bool was_told =
-      recv(socket_.get(), &exit_code, sizeof exit_code, MSG_WAITALL) == sizeof exit_code;
-  return was_told ? exit_code : 128 + SIGKILL;
+  init::Ending ending{};
+  // The kernel has killed the whole jail, as it does for want of memory.
+  if (recv(socket_.get(), &ending, sizeof ending, MSG_WAITALL) != sizeof ending)
+    return 128 + SIGKILL;
+  is_alone_ = ending.is_alone != 0;
+  return ending.exit_code;
 }
 
 void JailProcess::End() {

@@ -32,10 +32,18 @@ class JailProcess {
 
   // `order` need only give the rlimits.
   Status Start(init::Order order, const std::vector<std::string>& argv,
-               const Variables& environment) const;
+               const Variables& environment);
 
   // Nothing, if the command is still running after `patience`.
-  std::optional<int> AwaitExit(absl::Duration patience) const;
+  std::optional<int> AwaitExit(absl::Duration patience);
+
+  // Whether it has had no command yet, and has not died.
+  bool IsWaiting() const;
+
+  // Returns once every process of the command has ended, which they mostly have.
+  void EndCommand() {
+    if (!is_alone_) End();
+  }
 
   // Returns once every process of the jail has ended.
   void End();
@@ -53,6 +61,8 @@ class JailProcess {
   Descriptor socket_;
   Descriptor out_;
   Descriptor err_;
+  bool has_started_ = false;
+  bool is_alone_ = false;
 };
 
 }  // namespace deft::sandbox

@@ -16,6 +16,8 @@ using Variables = std::map<std::string, std::string>;
 
 // A host folder, as the command sees it.
 struct Bind {
+  bool operator==(const Bind&) const = default;
+
   fs::path source;
   std::string target;
   bool writable = false;

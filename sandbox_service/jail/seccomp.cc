@@ -124,6 +124,9 @@ Filter Arguments() {
   filter.Add(SCMP_ACT_ERRNO(EOPNOTSUPP), "fallocate");
   for (const uint32_t request : kReservingIoctls)
     filter.Add(SCMP_ACT_ERRNO(EOPNOTSUPP), "ioctl", {IntIs(1, request)});
+  // Those of ext4, XFS and F2FS can swap two files' blocks, and leave their change times alone.
+  for (const uint64_t type : {0x6600U, 0x5800U, 0xf500U})
+    filter.Add(SCMP_ACT_ERRNO(EOPNOTSUPP), "ioctl", {{1, SCMP_CMP_MASKED_EQ, 0xff00, type}});
   return filter;
 }
 

@@ -33,7 +33,8 @@ Status CheckContent(const fs::path& file, std::string_view path, Masker secrets)
 // Lists what a command left in a folder. Throws fs::filesystem_error.
 class Survey {
  public:
-  Survey(fs::path root, Masker secrets) : root_(std::move(root)), secrets_(std::move(secrets)) {}
+  Survey(fs::path root, const MountBefore& before, Masker secrets)
+      : root_(std::move(root)), before_(before), secrets_(std::move(secrets)) {}
 
   Status VisitFolder(const std::string& folder) {
     // The command may have locked its owner, which is also us, out.
@@ -63,6 +64,8 @@ class Survey {
 
  private:
   StatusOr<v1::FileEntry> Describe(const std::string& path) const {
+    if (const auto known = before_.untouched.find(path); known != before_.untouched.end())
+      return *known->second;
     RETURN_IF_ERROR(CheckRelativePath(path));
     const fs::path host = root_ / path;
     const fs::file_status status = fs::symlink_status(host);
@@ -77,23 +80,24 @@ class Survey {
     }
     const uint64_t size = fs::file_size(host);
     RETURN_IF_ERROR(CheckFileSize(path, size));
-    fs::permissions(host, fs::perms::owner_read, fs::perm_options::add);
+    if ((status.permissions() & fs::perms::owner_read) == fs::perms::none)
+      fs::permissions(host, fs::perms::owner_read, fs::perm_options::add);
     ASSIGN_OR_RETURN(const Digest digest, HashFile(host, [](auto) { return OkStatus(); }));
     const bool executable = (status.permissions() & fs::perms::owner_exec) != fs::perms::none;
     return RegularEntry(path, digest, size, executable);
   }
 
   fs::path root_;
+  const MountBefore& before_;
   Masker secrets_;
   uint64_t bytes_ = 0;
 };
 
 }  // namespace
 
-StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view mount_path,
-                                      const std::vector<v1::FileEntry>& before,
-                                      const Masker& secrets) {
-  Survey survey(folder, secrets);
+StatusOr<MountChanges> FindChanges(const fs::path& folder, std::string_view mount_path,
+                                   const MountBefore& before, const Masker& secrets) {
+  Survey survey(folder, before, secrets);
   try {
     RETURN_IF_ERROR(survey.VisitFolder(""));
   } catch (const fs::filesystem_error& error) {
@@ -105,7 +109,7 @@ StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view m
     result.discarded.push_back(Quote(JoinPath(mount_path, path)) + ", which is a pipe or a socket");
   }
   std::set<std::string> known_contents;
-  for (const v1::FileEntry& old : before) {
+  for (const v1::FileEntry& old : before.entries) {
     known_contents.insert(old.digest());
     if (const auto now = survey.found.find(old.path()); now != survey.found.end()) {
       if (SameContent(now->second, old)) survey.found.erase(now);

@@ -13,6 +13,12 @@
 
 namespace deft::sandbox {
 
+struct MountBefore {
+  std::vector<v1::FileEntry> entries;
+  // By path, the files that are known to be as they were, and so need not be read.
+  std::map<std::string, const v1::FileEntry*> untouched;
+};
+
 struct MountChanges {
   std::vector<v1::FileChange> changes;   // By absolute path.
   std::map<Digest, fs::path> new_blobs;  // Contents that the mount did not hold before.
@@ -24,8 +30,7 @@ struct MountChanges {
 //
 // INVALID_ARGUMENT: a name or a link's target cannot be stored, or something new holds a secret.
 // RESOURCE_EXHAUSTED: a file, or the folder, is over its limit.
-StatusOr<MountChanges> CollectChanges(const fs::path& folder, std::string_view mount_path,
-                                      const std::vector<v1::FileEntry>& before,
-                                      const Masker& secrets);
+StatusOr<MountChanges> FindChanges(const fs::path& folder, std::string_view mount_path,
+                                   const MountBefore& before, const Masker& secrets);
 
 }  // namespace deft::sandbox

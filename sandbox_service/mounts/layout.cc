@@ -5,6 +5,8 @@
 
 namespace deft::sandbox {
 
+uint64_t OnDisk(const v1::FileEntry& entry) { return OnDisk(IsRegular(entry) ? entry.size() : 0); }
+
 StatusOr<uint64_t> LayOut(const std::vector<v1::FileEntry>& entries, BlobTransfer& blobs,
                           const fs::path& folder) {
   RETURN_IF_ERROR(blobs.FetchFiles(entries));
@@ -20,7 +22,7 @@ StatusOr<uint64_t> LayOut(const std::vector<v1::FileEntry>& entries, BlobTransfe
       } else {
         RETURN_IF_ERROR(blobs.CopyTo(entry, path));
       }
-      bytes += OnDisk(IsRegular(entry) ? entry.size() : 0);
+      bytes += OnDisk(entry);
     }
   } catch (const fs::filesystem_error& error) {
     return Internal("cannot lay out a mount: {}", error.code().message());

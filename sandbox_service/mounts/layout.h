@@ -9,8 +9,12 @@
 
 namespace deft::sandbox {
 
-// Creates `folder`, and in it `entries`, which come from DecodeTree or a Manifest. Files are copies
-// of the cache's, so nothing done to them can reach it. Returns what they take, as OnDisk counts.
+// What an entry takes there.
+uint64_t OnDisk(const v1::FileEntry& entry);
+
+// Creates `folder` if need be, and in it `entries`, which come from DecodeTree or a Manifest. Files
+// are copies of the cache's, so nothing done to them can reach it. Returns what they take, as
+// OnDisk counts.
 StatusOr<uint64_t> LayOut(const std::vector<v1::FileEntry>& entries, BlobTransfer& blobs,
                           const fs::path& folder);
 

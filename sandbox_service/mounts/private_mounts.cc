@@ -1,13 +1,10 @@
 #include "sandbox_service/mounts/private_mounts.h"
 
 #include <algorithm>
-#include <map>
 
 #include "common/base/text.h"
 #include "common/files/path.h"
 #include "common/files/tree.h"
-#include "sandbox_service/mounts/changes.h"
-#include "sandbox_service/mounts/layout.h"
 
 namespace deft::sandbox {
 namespace {
@@ -16,55 +13,99 @@ constexpr size_t kMaxDiscardedListed = 100;
 
 }  // namespace
 
-const v1::FileEntry* PrivateMounts::Copy::Find(const std::string& path) const {
-  const auto entry = std::ranges::lower_bound(entries, path, {}, &v1::FileEntry::path);
-  return entry != entries.end() && entry->path() == path ? &*entry : nullptr;
-}
-
-StatusOr<PrivateMounts> PrivateMounts::Create(const v1::Command& command, BlobTransfer& blobs) {
-  ASSIGN_OR_RETURN(ScratchFolder scratch,
-                   ScratchFolder::Create(blobs.cache().folder(), "command-"));
-  PrivateMounts mounts(std::move(scratch));
-  for (const v1::Mount& mount : command.mounts())
-    RETURN_IF_ERROR(Annotate(mounts.Add(mount, blobs), mount.path()));
-  return mounts;
-}
-
-Status PrivateMounts::Add(const v1::Mount& mount, BlobTransfer& blobs) {
-  Copy& copy = copies_.emplace_back();
-  copy.bind = {scratch_.path() / NameOf(mount.path()), mount.path(), mount.writable()};
-  if (!mount.tree_digest().empty()) {
-    ASSIGN_OR_RETURN(const std::string blob, blobs.ReadDocument(mount.tree_digest()));
-    ASSIGN_OR_RETURN(const v1::Tree tree, DecodeTree(blob));
-    copy.entries.assign(tree.entries().begin(), tree.entries().end());
+StatusOr<Trees> ReadTrees(const v1::Command& command, BlobTransfer& blobs) {
+  Trees trees;
+  for (const v1::Mount& mount : command.mounts()) {
+    v1::Tree& tree = trees[mount.path()];
+    if (mount.tree_digest().empty()) continue;
+    ASSIGN_OR_RETURN(const std::string blob,
+                     Annotate(blobs.ReadDocument(mount.tree_digest()), mount.path()));
+    ASSIGN_OR_RETURN(tree, Annotate(DecodeTree(blob), mount.path()));
   }
-  ASSIGN_OR_RETURN(const uint64_t bytes, LayOut(copy.entries, blobs, copy.bind.source));
-  if (mount.writable()) writable_bytes_ += bytes;
-  binds_.push_back(copy.bind);
+  return trees;
+}
+
+uint64_t PrivateMounts::bytes() const {
+  uint64_t sum = 0;
+  for (const auto& [path, mount] : mounts_) sum += mount.copy.bytes();
+  return sum;
+}
+
+uint64_t PrivateMounts::writable_bytes() const {
+  uint64_t sum = 0;
+  for (const auto& [path, mount] : mounts_) sum += mount.writable ? mount.copy.bytes() : 0;
+  return sum;
+}
+
+uint64_t PrivateMounts::BytesInCommonWith(const Trees& trees) const {
+  uint64_t sum = 0;
+  for (const auto& [path, mount] : mounts_)
+    sum += trees.contains(path) ? mount.copy.BytesInCommonWith(trees.at(path)) : 0;
+  return sum;
+}
+
+bool PrivateMounts::IsAsLaid() const {
+  return std::ranges::all_of(mounts_, [](const auto& each) { return each.second.copy.IsAsLaid(); });
+}
+
+Status PrivateMounts::Update(const v1::Command& command, const Trees& trees, BlobTransfer& blobs) {
+  std::erase_if(mounts_, [&](const auto& each) { return !trees.contains(each.first); });
+  for (const v1::Mount& mount : command.mounts())
+    RETURN_IF_ERROR(Annotate(Update(mount, trees.at(mount.path()), blobs), mount.path()));
+  return OkStatus();
+}
+
+Status PrivateMounts::Update(const v1::Mount& wanted, const v1::Tree& tree, BlobTransfer& blobs) {
+  if (!mounts_.contains(wanted.path())) {
+    ASSIGN_OR_RETURN(MountCopy copy, MountCopy::Create(blobs.cache().folder()));
+    mounts_.emplace(wanted.path(), Mount{std::move(copy)});
+  }
+  Mount& mount = mounts_.at(wanted.path());
+  mount.writable = wanted.writable();
+  RETURN_IF_ERROR(mount.copy.Update(tree, blobs));
 
   // Each must be an entry of the tree, and no link, so that the bind stays inside the copy.
-  for (const std::string& path : mount.read_only_paths()) {
-    const v1::FileEntry* entry = copy.Find(path);
+  for (const std::string& path : wanted.read_only_paths()) {
+    const v1::FileEntry* entry = mount.copy.Find(path);
     if (entry == nullptr || IsLink(*entry))
       return InvalidArgument("the read-only path {} is no file or folder of it", Quote(path));
-    binds_.push_back({copy.bind.source / path, JoinPath(mount.path(), path)});
+    read_only_paths_.push_back({mount.copy.folder() / path, JoinPath(wanted.path(), path)});
   }
   return OkStatus();
 }
 
+void PrivateMounts::Settle() {
+  for (auto& [path, mount] : mounts_) mount.copy.Settle();
+}
+
+Status PrivateMounts::Renew() {
+  read_only_paths_.clear();
+  for (auto& [path, mount] : mounts_) RETURN_IF_ERROR(mount.copy.Renew());
+  return OkStatus();
+}
+
+std::vector<Bind> PrivateMounts::binds() const {
+  std::vector<Bind> all;
+  all.reserve(mounts_.size() + read_only_paths_.size());
+  for (const auto& [path, mount] : mounts_)
+    all.push_back({mount.copy.folder(), path, mount.writable});
+  all.insert(all.end(), read_only_paths_.begin(), read_only_paths_.end());
+  return all;
+}
+
 StatusOr<std::pair<v1::FileEntry, fs::path>> PrivateMounts::FindFile(
     const std::string& path) const {
-  for (const Copy& copy : copies_) {
-    if (!IsBelow(path, copy.bind.target)) continue;
-    const v1::FileEntry* entry = copy.Find(path.substr(copy.bind.target.size() + 1));
+  for (const auto& [target, mount] : mounts_) {
+    if (!IsBelow(path, target)) continue;
+    const v1::FileEntry* entry = mount.copy.Find(path.substr(target.size() + 1));
     if (entry != nullptr && IsRegular(*entry))
-      return std::pair(*entry, copy.bind.source / entry->path());
+      return std::pair(*entry, mount.copy.folder() / entry->path());
   }
   return NotFound("no mount has a file {}", Quote(path));
 }
 
 Status PrivateMounts::ReturnChanges(BlobTransfer& blobs, const Masker& secrets,
-                                    v1::Outcome& outcome) const {
+                                    v1::Outcome& outcome) {
   // The changes stand or fall together: what cannot be kept may be all that is left of a file that
   // the command moved or deleted.
   const auto discard_all = [&](const std::string& cause) {
@@ -77,11 +118,11 @@ Status PrivateMounts::ReturnChanges(BlobTransfer& blobs, const Masker& secrets,
 
   std::map<Digest, fs::path> new_blobs;
   std::vector<std::string> discarded;
-  for (const auto& [bind, before] : copies_) {
-    if (!bind.writable) continue;
-    const StatusOr<MountChanges> found = CollectChanges(bind.source, bind.target, before, secrets);
+  for (auto& [path, mount] : mounts_) {
+    if (!mount.writable) continue;
+    const StatusOr<MountChanges> found = mount.copy.CollectChanges(path, secrets);
     if (absl::IsResourceExhausted(found.status()) || absl::IsInvalidArgument(found.status()))
-      return discard_all(fmt::format("of {}: {}", bind.target, MessageOf(found.status())));
+      return discard_all(fmt::format("of {}: {}", path, MessageOf(found.status())));
     RETURN_IF_ERROR(found.status());
     outcome.mutable_changes()->Add(found->changes.begin(), found->changes.end());
     new_blobs.insert(found->new_blobs.begin(), found->new_blobs.end());

@@ -1,51 +1,55 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "common/base/scratch.h"
 #include "deft/v1/sandbox.pb.h"
-#include "sandbox_service/cache/blob_transfer.h"
-#include "sandbox_service/grants/masker.h"
 #include "sandbox_service/jail/policy.h"
+#include "sandbox_service/mounts/mount_copy.h"
 
 namespace deft::sandbox {
 
-// One command's own copies of the mounts that it names. They are removed with this object.
+// What each of a command's mounts is to hold, by its path.
+using Trees = std::map<std::string, v1::Tree>;
+StatusOr<Trees> ReadTrees(const v1::Command& command, BlobTransfer& blobs);
+
+// A command's own copies of the mounts that it names. Each method does for all of them what that of
+// MountCopy does for one.
 class PrivateMounts {
  public:
-  static StatusOr<PrivateMounts> Create(const v1::Command& command, BlobTransfer& blobs);
+  uint64_t bytes() const;
+  uint64_t writable_bytes() const;
+  uint64_t BytesInCommonWith(const Trees& trees) const;
+  bool IsAsLaid() const;
+  Status Update(const v1::Command& command, const Trees& trees, BlobTransfer& blobs);
+  void Settle();
+  Status Renew();
 
-  const std::vector<Bind>& binds() const { return binds_; }
-  uint64_t writable_bytes() const { return writable_bytes_; }
+  // The mounts, and then their read-only paths, which last only until Renew.
+  std::vector<Bind> binds() const;
 
   // The regular file at an absolute path, before the command has run, and where it is on the host.
   //
   // NOT_FOUND: there is none.
   StatusOr<std::pair<v1::FileEntry, fs::path>> FindFile(const std::string& path) const;
 
-  // Adds what changed to `outcome`, and sends the new contents. Every process of the command must
-  // have ended.
-  Status ReturnChanges(BlobTransfer& blobs, const Masker& secrets, v1::Outcome& outcome) const;
+  // Adds what changed to `outcome`, and sends the new contents. If it lists anything as discarded,
+  // these cannot be renewed.
+  Status ReturnChanges(BlobTransfer& blobs, const Masker& secrets, v1::Outcome& outcome);
 
  private:
-  struct Copy {
-    const v1::FileEntry* Find(const std::string& path) const;
-
-    Bind bind;
-    std::vector<v1::FileEntry> entries;
+  struct Mount {
+    MountCopy copy;
+    bool writable = false;
   };
 
-  explicit PrivateMounts(ScratchFolder scratch) : scratch_(std::move(scratch)) {}
+  Status Update(const v1::Mount& wanted, const v1::Tree& tree, BlobTransfer& blobs);
 
-  Status Add(const v1::Mount& mount, BlobTransfer& blobs);
-
-  ScratchFolder scratch_;
-  std::vector<Copy> copies_;
-  std::vector<Bind> binds_;
-  uint64_t writable_bytes_ = 0;
+  std::map<std::string, Mount> mounts_;  // By path.
+  std::vector<Bind> read_only_paths_;
 };
 
 }  // namespace deft::sandbox

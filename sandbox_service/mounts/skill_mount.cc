@@ -1,7 +1,5 @@
 #include "sandbox_service/mounts/skill_mount.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -47,8 +45,8 @@ StatusOr<std::shared_ptr<const SkillMount>> SkillMount::Create(std::vector<v1::R
   SortByPath(entries);
   ASSIGN_OR_RETURN(mount->bytes_, LayOut(entries, blobs, mount->folder()));
   for (v1::FileEntry& entry : entries) {
-    const int64_t change_time = mount->ChangeTime(entry.path());
-    mount->laid_.push_back({std::move(entry), change_time});
+    const FileStamp stamp = FileStamp::Of(mount->folder() / entry.path());
+    mount->laid_.push_back({std::move(entry), stamp});
   }
   mount->skills_ = std::move(skills);
   return mount;
@@ -59,12 +57,6 @@ const v1::ReceiptSkill* SkillMount::Find(std::string_view name) const {
   return found == by_name_.end() ? nullptr : &skills_[found->second];
 }
 
-int64_t SkillMount::ChangeTime(const std::string& path) const {
-  struct stat info{};
-  if (lstat((folder() / path).c_str(), &info) != 0) return -1;
-  return absl::ToUnixNanos(absl::TimeFromTimespec(info.st_ctim));
-}
-
 std::vector<SkillMount::Laid>::const_iterator SkillMount::From(const std::string& path) const {
   return std::ranges::lower_bound(
       laid_, path, {}, [](const Laid& laid) -> const std::string& { return laid.entry.path(); });
@@ -72,7 +64,7 @@ std::vector<SkillMount::Laid>::const_iterator SkillMount::From(const std::string
 
 bool SkillMount::IsIntact(const std::set<std::string>& named) const {
   const auto is_as_laid = [&](const Laid& laid) {
-    return ChangeTime(laid.entry.path()) == laid.change_time;
+    return FileStamp::Of(folder() / laid.entry.path()) == laid.stamp;
   };
   bool is_intact = !is_damaged_ && is_as_laid(laid_.front());
   for (const std::string& name : named) {

@@ -12,6 +12,7 @@
 #include "common/base/scratch.h"
 #include "deft/v1/gate.pb.h"
 #include "sandbox_service/cache/blob_transfer.h"
+#include "sandbox_service/mounts/file_stamp.h"
 
 namespace deft::sandbox {
 
@@ -46,12 +47,11 @@ class SkillMount final : public CacheItem {
  private:
   struct Laid {
     v1::FileEntry entry;
-    int64_t change_time = 0;  // Which no write can keep as it was.
+    FileStamp stamp;
   };
 
   explicit SkillMount(ScratchFolder folder) : folder_(std::move(folder)) {}
 
-  int64_t ChangeTime(const std::string& path) const;
   std::vector<Laid>::const_iterator From(const std::string& path) const;
 
   const ScratchFolder folder_;

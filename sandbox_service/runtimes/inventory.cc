@@ -66,9 +66,8 @@ StatusOr<v1::RuntimeInventory> TakeInventory(const Jailer& jailer, const Runtime
     (stream == OutputStream::kStdout ? out : err) += bytes;
     return true;
   };
-  ASSIGN_OR_RETURN(
-      const JailExit exit,
-      jailer.Run({runtime, StandardLimits(), {"/bin/sh", "-c", std::string(kSurvey)}}, {keep}));
+  ASSIGN_OR_RETURN(const JailExit exit,
+                   jailer.RunShell(runtime, StandardLimits(), kSurvey, {keep}));
   if (exit.exit_code != 0) {
     return Internal("cannot list what the runtime {} holds: exit code {}, {}", runtime.name(),
                     exit.exit_code, Quote(Trim(err)));

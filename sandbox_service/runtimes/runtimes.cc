@@ -46,7 +46,7 @@ Status Runtimes::Probe(const v1::Limits& limits) const {
       said += bytes;
       return true;
     };
-    const StatusOr<JailExit> exit = jailer_.Run({runtime, limits, {"/bin/sh", "-c", ":"}}, {keep});
+    const StatusOr<JailExit> exit = jailer_.RunShell(runtime, limits, ":", {keep});
     if (exit.ok() && exit->exit_code == 0) continue;
     return Internal("in the runtime {}, {}{}{}", runtime.name(),
                     exit.ok() ? fmt::format("a shell exits with {}", exit->exit_code)

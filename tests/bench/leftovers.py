@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support.jails import MIB, ending, holdings, mounted, needy_skill, processes_with
-from tests.support.stack import scratch_stack
+from tests.support.stack import scratch_stack, wait_until
 
 COMMANDS = 10_000
 KINDS = [
@@ -28,6 +28,7 @@ def resident_mib(stack):
 def measure(stack, cache):
     grant = {"tenant": "*", "skill": "team/*", "domains": ["a.test"]}
     stack.configure(sandbox={"cache_dir": str(cache), "cache_bytes": "1MiB", "grants": [grant]})
+    stack.configure(sandbox={"cache_max_idle": "2s"})
     user = stack.user()
     skill = mounted(user, needy_skill("tool", {}, domains="a.test"))
 
@@ -41,14 +42,15 @@ def measure(stack, cache):
     alone = statistics.median(run(0) for _ in range(200))
     for number in range(len(KINDS)):
         run(number)
+    time.sleep(3)  # For the waiting cells and the cache to expire.
     before, memory, start = holdings(stack, cache), resident_mib(stack), time.monotonic()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(run, range(COMMANDS)))
     took = time.monotonic() - start
 
-    assert holdings(stack, cache) == before
-    assert processes_with("deft-leftover") == []
     blobs = len(list(cache.glob("*/blob-*")))
+    wait_until(lambda: holdings(stack, cache) == before)
+    assert processes_with("deft-leftover") == []
     memory_after = resident_mib(stack)
     stack.close()
     assert list(cache.iterdir()) == []

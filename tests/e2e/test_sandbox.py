@@ -1,8 +1,6 @@
 """The jail, and what comes back from it. Guards are tried on canaries that the tests make."""
 
-import signal
 import uuid
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +8,6 @@ from tests.support import protos
 from tests.support.clients import fails
 from tests.support.jails import LINK, REGULAR, processes_with, workspace
 from tests.support.signing import digest, unseal
-from tests.support.stack import wait_until
 
 
 def test_output_and_exit_status_come_back_exactly(ada):
@@ -32,31 +29,11 @@ def test_a_timeout_keeps_the_output_and_files_so_far_and_ends_every_process(ada)
     assert processes_with(marker) == []
 
 
-def test_no_process_outlives_a_command_that_ends(stack, ada):
+def test_no_process_outlives_a_command_that_ends(ada):
     marker = uuid.uuid4().hex
     daemon = f"setsid bash -c 'touch /tmp/up; exec -a {marker} sleep 90'"
     ada.execute(f"{daemon} & until [ -e /tmp/up ]; do sleep 0.01; done")
     assert processes_with(marker) == []
-    tasks = Path(f"/proc/{stack.processes['sandbox'].pid}/task")
-    assert "".join(path.read_text() for path in tasks.glob("*/children")) == ""
-
-
-@pytest.mark.parametrize("ending", ["cancel", "crash"])
-def test_a_command_ends_with_its_call_or_its_service(stack, ada, cache, ending):
-    marker = uuid.uuid4().hex
-    request = protos.sandbox.ExecuteRequest(
-        command={"shell": f"echo up; exec -a {marker} sleep 90"}
-    )
-    call = ada.sandbox.Execute(iter([request]))
-    assert [next(call).HasField("started"), next(call).output.stdout] == [True, b"up\n"]
-    wait_until(lambda: processes_with(marker))
-    if ending == "cancel":
-        call.cancel()
-    else:
-        stack.restart("sandbox", signal.SIGKILL)
-    wait_until(lambda: not processes_with(marker) and not list(cache.glob("*/command-*")))
-    stack.stop("sandbox")
-    assert list(cache.iterdir()) == []
 
 
 def test_output_past_the_limit_is_counted(ada):

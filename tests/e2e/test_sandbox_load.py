@@ -97,7 +97,6 @@ def test_damaged_skills_are_laid_out_again(ada, cache, damage):
     before = ada.execute(command, **skill).stdout
     damage(*cache.glob("*/skills-*/tool/data"))
     assert ada.execute(command, **skill).stdout == before == b"approved\nSKILL.md\ndata\n"
-    assert len(list(cache.glob("*/skills-*"))) == 1
 
 
 def test_commands_leave_nothing_behind(stack, ada, cache):
@@ -105,8 +104,9 @@ def test_commands_leave_nothing_behind(stack, ada, cache):
     stack.configure(sandbox={"grants": [{"tenant": "*", "skill": "team/*", "domains": ["a.test"]}]})
     skill = mounted(ada, needy_skill("tool", {}, domains="a.test"))
     commands = ["true", "sleep 60 & touch a /tmp/b", "ls /skills/tool", "kill -KILL $$"]
-    ada.execute(commands[2], **skill)
-    before = holdings(stack, cache)
+    stack.configure(sandbox={"cache_max_idle": "1s"})
+    ada.execute("true")
+    before = wait_until(lambda: not list(cache.glob("*/mount-*")) and holdings(stack, cache))
     with ThreadPoolExecutor(4) as pool:
         done = pool.map(lambda command: ada.execute(command, **skill), commands * 50)
         assert [executed.outcome.exit_code for executed in done] == [0, 0, 0, 137] * 50

@@ -90,10 +90,10 @@ sandbox:
   # Enough for a command with the default timeout.
   drainSeconds: 130
   resources:
-    requests: {cpu: "1", memory: 5Gi, ephemeral-storage: 12Gi}
+    requests: {cpu: "1", memory: 5Gi, ephemeral-storage: 13Gi}
     limits: {memory: 5Gi}
-  # For config.sandbox.cache_bytes, and the files of running commands.
-  cacheSize: 12Gi
+  # For config.sandbox.cache_bytes, a quarter more for waiting cells, and the files of running commands.
+  cacheSize: 13Gi
   # Such as gvisor or kata, for a second boundary around the jails.
   runtimeClassName: ""
   # Every node that runs a sandbox needs these two, from deploy/seccomp and deploy/apparmor. Where

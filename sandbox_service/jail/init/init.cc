@@ -23,9 +23,17 @@ namespace {
 
 constexpr int kNiceness = 10;
 
+// Every other process of the jail is a descendant of this one.
+bool IsAlone() {
+  while (waitpid(-1, nullptr, WNOHANG | __WALL) > 0) {
+  }
+  return waitpid(-1, nullptr, WNOHANG | __WALL) < 0 && errno == ECHILD;
+}
+
 // The service takes a last look at the jail before it ends it.
 [[noreturn]] void Report(int exit_code) {
-  send(kSocket, &exit_code, sizeof exit_code, MSG_NOSIGNAL);
+  const Ending ending{exit_code, IsAlone() ? 1 : 0};
+  send(kSocket, &ending, sizeof ending, MSG_NOSIGNAL);
   char nothing = 0;
   _exit(static_cast<int>(read(kSocket, &nothing, 1)));
 }
@@ -33,7 +41,8 @@ constexpr int kNiceness = 10;
 int Must(ssize_t result, const char* what) {
   if (result >= 0) return static_cast<int>(result);
   std::perror(what);
-  send(kSocket, &kNotStarted, sizeof kNotStarted, MSG_NOSIGNAL);
+  const Ending ending{kNotStarted, 0};
+  send(kSocket, &ending, sizeof ending, MSG_NOSIGNAL);
   _exit(1);
 }
 

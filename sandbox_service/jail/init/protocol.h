@@ -2,7 +2,7 @@
 //
 //  1. The jail is built. It sends one byte, with its credentials and the descriptors below.
 //  2. The service sends an Order, and then the arguments and the variables, each ended by a NUL.
-//  3. The command ends. The jail sends its exit code as an int, and waits to be killed.
+//  3. The command ends. The jail sends an Ending, and waits to be killed.
 #pragma once
 
 #include <cstddef>
@@ -28,6 +28,11 @@ struct Order {
   uint64_t tasks;
   uint64_t open_files;
   uint64_t file_bytes;
+};
+
+struct Ending {
+  int exit_code;
+  int is_alone;  // No other process is left in the jail.
 };
 
 // In place of an exit code. The cause is on standard error.

@@ -1,0 +1,51 @@
+#include "sandbox_service/mounts/file_stamp.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/time/clock.h>
+
+namespace deft::sandbox {
+namespace {
+
+int64_t Nanoseconds(const timespec& time) {
+  return absl::ToUnixNanos(absl::TimeFromTimespec(time));
+}
+
+}  // namespace
+
+FileStamp FileStamp::Of(const fs::path& path) {
+  struct stat info{};
+  if (lstat(path.c_str(), &info) != 0) return {};
+  return {Nanoseconds(info.st_ctim), info.st_ino, info.st_mode, info.st_nlink};
+}
+
+int64_t FileStamp::Now() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return Nanoseconds(now);
+}
+
+bool FileStamp::CanBeTrustedIn(const fs::path& folder) {
+  const fs::path path = folder / "stamp-probe";
+  const StatusOr<Descriptor> file = Descriptor::Open(path, O_RDWR | O_CREAT | O_EXCL, 0600);
+  const absl::Cleanup remove = [&] { unlink(path.c_str()); };
+  if (!file.ok() || !file->WriteAll("a").ok()) return false;
+  const FileStamp before = Of(path);
+  for (int waits = 0; waits < 20 && Now() <= before.change_time; ++waits)
+    absl::SleepFor(absl::Milliseconds(1));
+
+  void* const page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED, file->get(), 0);
+  if (page == MAP_FAILED) return false;
+  volatile char& byte = *static_cast<char*>(page);
+  byte = byte == 'a' ? 'b' : 'a';  // It is the read before the write that hides it.
+  munmap(page, 1);
+  return Of(path) != before && before.change_time % 1'000'000'000 != 0;
+}
+
+}  // namespace deft::sandbox

@@ -1,0 +1,122 @@
+#include "sandbox_service/mounts/mount_copy.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <ranges>
+
+#include "common/files/tree.h"
+#include "sandbox_service/mounts/layout.h"
+
+namespace deft::sandbox {
+
+StatusOr<MountCopy> MountCopy::Create(const fs::path& parent) {
+  ASSIGN_OR_RETURN(ScratchFolder scratch, ScratchFolder::Create(parent, "mount-"));
+  MountCopy copy(std::move(scratch));
+  RETURN_IF_ERROR(MakeHostFolder(copy.folder()));
+  copy.laid_[""] = {FolderEntry("")};
+  copy.Stamp();
+  return copy;
+}
+
+const v1::FileEntry* MountCopy::Find(const std::string& path) const {
+  const auto found = laid_.find(path);
+  return path.empty() || found == laid_.end() ? nullptr : &found->second.entry;
+}
+
+bool MountCopy::Holds(const v1::FileEntry& entry) const {
+  const v1::FileEntry* held = Find(entry.path());
+  return held != nullptr && SameContent(*held, entry) && held->size() == entry.size();
+}
+
+uint64_t MountCopy::BytesInCommonWith(const v1::Tree& tree) const {
+  uint64_t bytes = 0;
+  for (const v1::FileEntry& entry : tree.entries()) bytes += Holds(entry) ? OnDisk(entry) : 0;
+  return bytes;
+}
+
+bool MountCopy::IsAsLaid() const {
+  const std::string root = folder().native() + '/';
+  return std::ranges::all_of(laid_, [&](const auto& each) {
+    return FileStamp::Of(root + each.first) == each.second.stamp;
+  });
+}
+
+bool MountCopy::IsUntouched(const Laid& laid) const {
+  return laid.stamp.change_time < settled_at_ &&
+         FileStamp::Of(folder() / laid.entry.path()) == laid.stamp;
+}
+
+void MountCopy::Forget(const std::string& path) {
+  if (const auto node = laid_.extract(path)) bytes_ -= OnDisk(node.mapped().entry);
+}
+
+void MountCopy::Stamp() {
+  for (auto& [path, laid] : laid_) laid.stamp = FileStamp::Of(folder() / path);
+}
+
+Status MountCopy::Update(const v1::Tree& tree, BlobTransfer& blobs) {
+  std::vector<v1::FileEntry> missing;
+  std::ranges::remove_copy_if(tree.entries(), std::back_inserter(missing),
+                              [&](const v1::FileEntry& entry) { return Holds(entry); });
+  if (missing.empty() && std::ssize(laid_) == tree.entries_size() + 1) return OkStatus();
+
+  // Backwards, so that a folder is empty by its turn.
+  std::vector<std::string> unwanted;
+  for (const auto& [path, laid] : std::views::reverse(laid_)) {
+    const auto wanted = std::ranges::lower_bound(tree.entries(), path, {}, &v1::FileEntry::path);
+    if (!path.empty() &&
+        (wanted == tree.entries().end() || wanted->path() != path || !Holds(*wanted))) {
+      unwanted.push_back(path);
+    }
+  }
+  for (const std::string& path : unwanted) {
+    if (std::remove((folder() / path).c_str()) != 0) return ErrnoStatus("cannot lay out a mount");
+    Forget(path);
+  }
+  ASSIGN_OR_RETURN(const uint64_t added, LayOut(missing, blobs, folder()));
+  bytes_ += added;
+  for (const v1::FileEntry& entry : missing) laid_[entry.path()] = {entry};
+  Stamp();
+  return OkStatus();
+}
+
+StatusOr<MountChanges> MountCopy::CollectChanges(std::string_view mount_path,
+                                                 const Masker& secrets) {
+  const auto is_untouched = [&](const Laid& laid) { return IsUntouched(laid); };
+  needs_renewing_ = !std::ranges::all_of(std::views::values(laid_), is_untouched);
+  if (!needs_renewing_) return MountChanges();
+
+  MountBefore before;
+  for (const auto& [path, laid] : std::views::drop(laid_, 1)) {
+    before.entries.push_back(laid.entry);
+    if (IsRegular(laid.entry) && IsUntouched(laid)) before.untouched[path] = &laid.entry;
+  }
+  ASSIGN_OR_RETURN(MountChanges found, FindChanges(folder(), mount_path, before, secrets));
+  for (const v1::FileChange& change : found.changes) {
+    // A folder that has gone takes all that it held, so those are among the changes too.
+    Forget(change.entry().path().substr(mount_path.size() + 1));
+  }
+  return found;
+}
+
+Status MountCopy::Renew() {
+  if (!std::exchange(needs_renewing_, false)) return OkStatus();
+  ASSIGN_OR_RETURN(MountCopy fresh, Create(scratch_.path().parent_path()));
+  for (const auto& [path, laid] : std::views::drop(laid_, 1)) {
+    const fs::path old = folder() / path;
+    if (IsFolder(laid.entry)) {
+      RETURN_IF_ERROR(MakeHostFolder(fresh.folder() / path));
+    } else if (FileStamp::Of(old) != laid.stamp) {
+      continue;
+    } else if (std::rename(old.c_str(), (fresh.folder() / path).c_str()) != 0) {
+      return ErrnoStatus("cannot keep a mount's file");
+    }
+    fresh.laid_[path] = laid;
+    fresh.bytes_ += OnDisk(laid.entry);
+  }
+  fresh.Stamp();
+  *this = std::move(fresh);
+  return OkStatus();
+}
+
+}  // namespace deft::sandbox
