@@ -280,7 +280,10 @@ StatusOr<v1::SkillVersion> Submissions::RecordEvaluation(
           return OkStatus();
         if (version.state() != v1::VERSION_STATE_PENDING) return NotPending(version);
         if (request.validate_only()) return OkStatus();
-        *version.mutable_gate()->mutable_evaluation() = evaluation;
+        // A reviewer's quick look does not undo a result that counts.
+        const v1::EvaluationPolicy& wanted = policy.evaluation();
+        if (IsConclusive(evaluation, wanted) || !IsConclusive(version.gate().evaluation(), wanted))
+          *version.mutable_gate()->mutable_evaluation() = evaluation;
         RETURN_IF_ERROR(space.Log("evaluate", &version, Describe(evaluation)));
         return SaveOrRelease(space, policy, key_, version);
       }));

@@ -110,38 +110,23 @@ Status Evaluator::Admit(const Caller& caller, const v1::EvaluateHeader& header) 
              : FailedPrecondition("recording needs agent_service.registry, which is not set");
 }
 
-StatusOr<v1::SkillOnTrial> Evaluator::Keep(const Caller& caller, const SkillBundle& skill) const {
-  const SkillReading reading = skill.Read(Reading::kLenient, "", "");
-  if (!reading.ok()) {
-    return InvalidArgument("the skill does not load: {}",
-                           FormatDiagnostic(*std::ranges::find_if(reading.diagnostics, IsError)));
-  }
-  ASSIGN_OR_RETURN(const SkillBundle shown, WithoutCases(skill));
-  const FileTree files({caller.tenant, caller.user}, services_.store);
-  for (const auto& [digest, content] : shown.blobs())
-    RETURN_IF_ERROR(files.KeepForTenant(content).status());
-  RETURN_IF_ERROR(files.KeepForTenant(shown.manifest().text()).status());
-  v1::SkillOnTrial on_trial;
-  on_trial.set_name(reading.frontmatter.name());
-  on_trial.set_digest(shown.digest().text());
-  return on_trial;
-}
-
 Task<StatusOr<v1::Evaluation>> Evaluator::Evaluate(const Caller& caller,
                                                    const v1::EvaluateHeader& header,
                                                    const SkillBundle& skill, const TrialSink& send,
                                                    std::stop_token stop) const {
   CO_ASSIGN_OR_RETURN(const v1::EvaluationPlan plan,
                       co_await services_.bulk.Run([&] { return ReadPlan(skill, header); }));
-  TrialSetting setting{services_, runner_, caller, AgentNameOf(header.agent()), skill};
-  setting.max_steps = plan.max_steps();
+  CO_ASSIGN_OR_RETURN(const Candidate candidate, co_await services_.bulk.Run([&] {
+    return Candidate::Of(skill, peers_.platform);
+  }));
+  if (header.has_record_for()) CO_RETURN_IF_ERROR(CheckTestsChoice(plan, candidate));
+  const TrialSetting setting{services_, runner_,   caller,          AgentNameOf(header.agent()),
+                             skill,     candidate, plan.max_steps()};
   v1::Evaluation evaluation;
   evaluation.set_digest(skill.digest().text());
-  CO_RETURN_IF_ERROR(co_await Record(caller, header, evaluation, true, stop));
-  CO_ASSIGN_OR_RETURN(setting.on_trial,
-                      co_await services_.bulk.Run([&] { return Keep(caller, skill); }));
+  CO_RETURN_IF_ERROR(co_await Record(caller, header, evaluation, true));
 
-  evaluation.set_skill(setting.on_trial.name());
+  evaluation.set_skill(candidate.name);
   evaluation.set_agent(setting.agent);
   evaluation.set_model(config_.models().at(config_.agents().at(setting.agent).model()).model());
   evaluation.set_user(caller.user);
@@ -160,14 +145,13 @@ Task<StatusOr<v1::Evaluation>> Evaluator::Evaluate(const Caller& caller,
 }
 
 Task<Status> Evaluator::Record(const Caller& caller, const v1::EvaluateHeader& header,
-                               const v1::Evaluation& evaluation, bool validate_only,
-                               std::stop_token stop) const {
+                               const v1::Evaluation& evaluation, bool validate_only) const {
   if (!header.has_record_for()) co_return OkStatus();
   v1::RecordEvaluationRequest request;
   *request.mutable_id() = header.record_for();
   *request.mutable_evaluation() = evaluation;
   request.set_validate_only(validate_only);
-  const CallOptions options = peers_.tokens->For(caller, kRegistryName, std::move(stop));
+  const CallOptions options = peers_.tokens->For(caller, kRegistryName, {});
   co_return Annotate(co_await peers_.registry_client->RecordEvaluation(options, request),
                      "cannot record the evaluation");
 }

@@ -26,14 +26,12 @@ class Evaluator {
                                           const SkillBundle& skill, const TrialSink& send,
                                           std::stop_token stop) const;
 
-  // Tells the registry of an evaluation. With `validate_only`, only asks whether it would listen.
+  // Tells the registry of an evaluation, even if the caller has gone. With `validate_only`, only
+  // asks whether it would listen.
   Task<Status> Record(const Caller& caller, const v1::EvaluateHeader& header,
-                      const v1::Evaluation& evaluation, bool validate_only,
-                      std::stop_token stop) const;
+                      const v1::Evaluation& evaluation, bool validate_only) const;
 
  private:
-  StatusOr<v1::SkillOnTrial> Keep(const Caller& caller, const SkillBundle& skill) const;
-
   const v1::Config& config_;
   const RunServices services_;
   Runner& runner_;

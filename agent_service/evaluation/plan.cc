@@ -6,6 +6,7 @@
 #include <re2/re2.h>
 
 #include "agent_service/files/file_tree.h"
+#include "agent_service/middleware/skills/source.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/config/config_file.h"
@@ -83,13 +84,37 @@ StatusOr<v1::EvaluationPlan> ReadPlan(const SkillBundle& skill, const v1::Evalua
   return plan;
 }
 
-StatusOr<SkillBundle> WithoutCases(const SkillBundle& skill) {
+StatusOr<Candidate> Candidate::Of(const SkillBundle& skill, const Platform& platform) {
+  SkillReading reading = skill.Read(Reading::kLenient, "", "");
+  if (!reading.ok()) {
+    return InvalidArgument("the skill does not load: {}",
+                           FormatDiagnostic(*std::ranges::find_if(reading.diagnostics, IsError)));
+  }
+  const v1::Needs needs = ReadNeeds(reading.frontmatter, reading.diagnostics);
+  if (const Status fits = platform.Check(needs.works_with()); !fits.ok())
+    return InvalidArgument("the skill does not load here: {}", MessageOf(fits));
   std::vector<SkillFile> files;
   for (const v1::FileEntry& file : skill.manifest().files()) {
     if (!IsBelow(file.path(), kFolder))
       files.push_back({file.path(), file.executable(), skill.blobs().at(file.digest())});
   }
-  return SkillBundle::Of(std::move(files));
+  ASSIGN_OR_RETURN(SkillBundle shown, SkillBundle::Of(std::move(files)));
+  return Candidate{reading.frontmatter.name(), IsHidden(reading.frontmatter), std::move(shown)};
+}
+
+std::string Candidate::Unpinned(std::string prompt) const {
+  const RE2 pin(fmt::format(R"(^((?:/[^\s/]+\s+)*)/{}(?:\s+|$))", RE2::QuoteMeta(name)));
+  while (RE2::Replace(&prompt, pin, R"(\1)")) {
+  }
+  return prompt.empty() ? name : prompt;
+}
+
+Status CheckTestsChoice(const v1::EvaluationPlan& plan, const Candidate& candidate) {
+  const auto is_a_choice = [&](const v1::EvaluationCase& one) {
+    return one.activates() && candidate.Unpinned(one.prompt()) == one.prompt();
+  };
+  if (candidate.is_hidden || std::ranges::any_of(plan.cases(), is_a_choice)) return OkStatus();
+  return InvalidArgument("the gate needs a case that should activate the skill without pinning it");
 }
 
 std::vector<std::string> FailuresOf(const v1::OutcomeCheck& check, std::string_view text) {

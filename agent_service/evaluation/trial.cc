@@ -3,9 +3,7 @@
 #include <utility>
 
 #include <absl/time/clock.h>
-#include <re2/re2.h>
 
-#include "agent_service/evaluation/plan.h"
 #include "agent_service/loop/requests.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
@@ -35,12 +33,7 @@ StatusOr<RunOrder> TrialOrder(const TrialSetting& setting, const v1::EvaluationC
                               bool with_skill) {
   v1::RunRequest request;
   request.set_agent(setting.agent);
-  request.set_message(one.prompt());
-  if (!with_skill) {  // There is nothing to pin.
-    RE2::Replace(request.mutable_message(),
-                 fmt::format(R"(^/{}(\s+|$))", RE2::QuoteMeta(setting.on_trial.name())), "");
-    if (request.message().empty()) request.set_message(setting.on_trial.name());
-  }
+  request.set_message(with_skill ? one.prompt() : setting.candidate.Unpinned(one.prompt()));
   request.mutable_budget()->set_max_steps(setting.max_steps);
   for (const auto& [target, source] : one.files()) {
     const v1::FileEntry& entry = *setting.skill.manifest().Find(source);
@@ -51,9 +44,41 @@ StatusOr<RunOrder> TrialOrder(const TrialSetting& setting, const v1::EvaluationC
   }
   ASSIGN_OR_RETURN(RunOrder order, OrderFor(setting.caller, request));
   v1::SkillOnTrial& on_trial = *order.mutable_opening(0)->mutable_run_started()->mutable_on_trial();
-  on_trial = setting.on_trial;
-  if (!with_skill) on_trial.clear_digest();
+  on_trial.set_name(setting.candidate.name);
+  if (with_skill) on_trial.set_digest(setting.candidate.files.digest().text());
   return order;
+}
+
+// The thread holds them, so that they go with it. May block.
+Status KeepFiles(Store& store, const ThreadKey& thread, const SkillBundle& skill) {
+  RETURN_IF_ERROR(store.TouchThread(thread));
+  const FileTree files(thread, store);
+  for (const auto& [digest, content] : skill.blobs()) RETURN_IF_ERROR(files.Keep(content).status());
+  return files.Keep(skill.manifest().text()).status();
+}
+
+// Waits for a place, if the tenant or the service has too many runs.
+Task<StatusOr<Watch>> Submit(Runner& runner, const ThreadKey& thread, const RunOrder& order,
+                             std::stop_token stop) {
+  const absl::Time deadline = absl::Now() + absl::Minutes(10);
+  while (true) {
+    StatusOr<Watch> watch = co_await runner.Submit(thread, order, v1::IF_BUSY_REJECT);
+    const bool is_full = absl::IsResourceExhausted(watch.status()) &&
+                         MessageOf(watch.status()).find("max_runs") != std::string::npos;
+    if (!is_full || stop.stop_requested() || absl::Now() > deadline) co_return watch;
+    co_await Sleep(absl::Milliseconds(100), stop);
+  }
+}
+
+// A run that was cancelled takes a moment to let go of its thread.
+Task<Status> Discard(const RunServices& services, const ThreadKey& thread) {
+  for (int tries = 1;; ++tries) {
+    const Status deleted =
+        co_await services.bulk.Run([&] { return services.store.DeleteThread(thread); });
+    if (!absl::IsFailedPrecondition(deleted) || tries == 500)
+      co_return absl::IsNotFound(deleted) ? OkStatus() : deleted;
+    co_await Sleep(absl::Milliseconds(20), {});
+  }
 }
 
 // Stops the run if it pauses, since nobody is there to answer, or if the caller goes.
@@ -63,7 +88,7 @@ Task<StatusOr<Observed>> Observe(const TrialSetting& setting, Watch watch, std::
   Observed seen;
   uint64_t last = 0;
   const WatchSink note = [&](v1::WatchThreadResponse update) -> Task<bool> {
-    seen.Add(update.event(), setting.on_trial.name());
+    seen.Add(update.event(), setting.candidate.name);
     last = std::max(last, update.event().sequence());
     co_return true;
   };
@@ -109,24 +134,22 @@ StatusOr<std::vector<std::string>> Judge(const v1::EvaluationCase& one, const Ob
   return failures;
 }
 
-}  // namespace
-
-Task<StatusOr<v1::Trial>> RunTrial(const TrialSetting& setting, const v1::EvaluationCase& one,
-                                   bool with_skill, std::stop_token stop) {
+Task<StatusOr<v1::Trial>> TryIn(const ThreadKey& thread, const TrialSetting& setting,
+                                const v1::EvaluationCase& one, bool with_skill,
+                                std::stop_token stop) {
   const RunServices& services = setting.services;
-  const ThreadKey thread{setting.caller.tenant, setting.caller.user, RandomId(kTrialThreadPrefix)};
-  const absl::Time start = absl::Now();
   CO_ASSIGN_OR_RETURN(const Agent* agent, setting.runner.Find(setting.agent));
-  CO_ASSIGN_OR_RETURN(RunOrder order, TrialOrder(setting, one, with_skill));
-  CO_ASSIGN_OR_RETURN(Watch watch,
-                      co_await setting.runner.Submit(thread, std::move(order), v1::IF_BUSY_REJECT));
+  CO_ASSIGN_OR_RETURN(const RunOrder order, TrialOrder(setting, one, with_skill));
+  if (with_skill) {
+    CO_RETURN_IF_ERROR(co_await services.bulk.Run(
+        [&] { return KeepFiles(services.store, thread, setting.candidate.files); }));
+  }
+  CO_ASSIGN_OR_RETURN(Watch watch, co_await Submit(setting.runner, thread, order, stop));
+  const absl::Time start = absl::Now();
   const std::string run_id = watch.run_id;
   CO_ASSIGN_OR_RETURN(const Observed seen, co_await Observe(setting, std::move(watch), stop));
-  const auto delete_thread = [&] { return services.store.DeleteThread(thread); };
-  if (seen.end.steps() == 0 && seen.end.error_code() != 0) {
-    CO_RETURN_IF_ERROR(co_await services.bulk.Run(delete_thread));
+  if (seen.end.steps() == 0 && seen.end.error_code() != 0)
     co_return Status(static_cast<StatusCode>(seen.end.error_code()), seen.end.error_message());
-  }
 
   v1::Trial trial;
   trial.set_case_name(one.name());
@@ -144,9 +167,19 @@ Task<StatusOr<v1::Trial>> RunTrial(const TrialSetting& setting, const v1::Evalua
   if (with_skill && !failures.empty()) {
     trial.set_thread_id(thread.id);
     trial.set_run_id(run_id);
-  } else {
-    CO_RETURN_IF_ERROR(co_await services.bulk.Run(delete_thread));
   }
+  co_return trial;
+}
+
+}  // namespace
+
+Task<StatusOr<v1::Trial>> RunTrial(const TrialSetting& setting, const v1::EvaluationCase& one,
+                                   bool with_skill, std::stop_token stop) {
+  const ThreadKey thread{setting.caller.tenant, setting.caller.user, RandomId(kTrialThreadPrefix)};
+  StatusOr<v1::Trial> trial = co_await TryIn(thread, setting, one, with_skill, std::move(stop));
+  if (trial.ok() && !trial->thread_id().empty()) co_return trial;
+  const Status discarded = co_await Discard(setting.services, thread);
+  if (trial.ok()) CO_RETURN_IF_ERROR(discarded);
   co_return trial;
 }
 

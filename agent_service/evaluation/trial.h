@@ -3,6 +3,7 @@
 
 #include <stop_token>
 
+#include "agent_service/evaluation/plan.h"
 #include "agent_service/loop/runner.h"
 #include "common/skill/bundle.h"
 #include "deft/v1/evaluation.pb.h"
@@ -16,7 +17,7 @@ struct TrialSetting {
   const Caller& caller;
   std::string agent;
   const SkillBundle& skill;
-  v1::SkillOnTrial on_trial;  // Its files are in the store.
+  const Candidate& candidate;
   uint32_t max_steps = 0;
 };
 

@@ -28,9 +28,9 @@ AgentService::EvaluateSkill(Context* context) {
     };
     CO_ASSIGN_OR_RETURN(const v1::Evaluation evaluation,
                         co_await evaluator_.Evaluate(caller, header, skill, send, call.stop()));
+    const Status recorded = co_await evaluator_.Record(caller, header, evaluation, false);
     *response.mutable_evaluation() = evaluation;
-    if (!co_await call.Write(response)) co_return Cancelled("the client went away");
-    co_return co_await evaluator_.Record(caller, header, evaluation, false, call.stop());
+    co_return co_await call.Write(response) ? recorded : Cancelled("the client went away");
   });
 }
 

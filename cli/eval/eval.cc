@@ -16,6 +16,8 @@ namespace deft::cli {
 namespace {
 
 StatusOr<SkillBundle> FromFolder(const std::string& path) {
+  if (!fs::exists(path))
+    return NotFound("there is no folder {}; a version is named as NS/NAME@VERSION", path);
   ASSIGN_OR_RETURN(const FoundSkills found, FindSkills(path));
   if (found.folders.size() > 1)
     return InvalidArgument("{} holds {} skills; name one of them", path, found.folders.size());

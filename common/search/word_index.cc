@@ -11,7 +11,6 @@
 namespace deft {
 namespace {
 
-constexpr size_t kMaxQueryWords = 128;
 constexpr size_t kHitsKeptPerRow = 400;
 
 // Two tables, since FTS5 divides by a row's whole length, and a long body would drown its
@@ -109,9 +108,7 @@ StatusOr<WordIndex::Hits> WordIndex::HitsOf(std::string_view word) {
 
 StatusOr<std::vector<float>> WordIndex::Score(std::string_view query) {
   std::set<std::string> words;
-  ForEachWord(query, [&](std::string_view word) {
-    if (words.size() < kMaxQueryWords) words.emplace(word);
-  });
+  ForEachWord(query, [&](std::string_view word) { words.emplace(word); });
   std::vector<float> scores(rows_);
   for (const std::string& word : words) {
     ASSIGN_OR_RETURN(const Hits hits, HitsOf(word));

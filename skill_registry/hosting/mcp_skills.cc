@@ -80,19 +80,22 @@ StatusOr<json::object> List(const NamespaceReader& space, const json::value& par
   json::object result;
   json::array items;
   json::array omitted;
-  RETURN_IF_ERROR(ForEachLatest(space, page.after, [&](const v1::SkillVersion& version) {
-    if (StatusOr<json::value> frontmatter = ServedFrontmatter(space, version); !frontmatter.ok()) {
-      omitted.push_back({{"name", version.name()}, {"cause", MessageOf(frontmatter.status())}});
-    } else if (key == "skills") {
-      items.emplace_back(EntryOf(version, *std::move(frontmatter)));
-    } else {
-      items.emplace_back(ResourceOf(
-          version, *std::ranges::find(version.files(), "SKILL.md", &v1::FileEntry::path)));
-    }
-    if (items.size() + omitted.size() < page.size) return true;
-    result["nextCursor"] = PageRequest::TokenFor(version.name());
-    return false;
-  }));
+  RETURN_IF_ERROR(
+      ForEachLatest(space, page.after, [&](const v1::SkillVersion& version) -> StatusOr<bool> {
+        if (StatusOr<json::value> frontmatter = ServedFrontmatter(space, version);
+            !frontmatter.ok()) {
+          if (!absl::IsFailedPrecondition(frontmatter.status())) return frontmatter.status();
+          omitted.push_back({{"name", version.name()}, {"cause", MessageOf(frontmatter.status())}});
+        } else if (key == "skills") {
+          items.emplace_back(EntryOf(version, *std::move(frontmatter)));
+        } else {
+          items.emplace_back(ResourceOf(
+              version, *std::ranges::find(version.files(), "SKILL.md", &v1::FileEntry::path)));
+        }
+        if (items.size() + omitted.size() < page.size) return true;
+        result["nextCursor"] = PageRequest::TokenFor(version.name());
+        return false;
+      }));
   result[key] = std::move(items);
   if (!omitted.empty()) result["_meta"].emplace_object()["deft/omitted"] = std::move(omitted);
   return result;

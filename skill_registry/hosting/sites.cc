@@ -13,6 +13,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/crypto/certificates.h"
+#include "common/http/web.h"
 #include "common/telemetry/metrics.h"
 #include "skill_registry/hosting/mcp_endpoint.h"
 #include "skill_registry/hosting/well_known.h"
@@ -64,6 +65,15 @@ class Sites {
   }
 
  private:
+  // A page could reach a server on its reader's network. If it has had its own name resolve to
+  // loopback, it sends no Origin, and without TLS only the Host gives it away.
+  bool MayBeFromAPage(const Request& request) const {
+    if (request.has_header("Origin")) return true;
+    if (config_.mesh_provides_tls() || !config_.tls_key_file().empty()) return false;
+    const StatusOr<HostAndPort> named = ServerOfUrl("http://" + request.get_header_value("Host"));
+    return !named.ok() || !IsLoopback(named->host);
+  }
+
   Status Route(const Request& request, Response& response) {
     for (const v1::SiteConfig& site : config_.sites()) {
       if (!request.path.starts_with(site.path())) continue;
@@ -75,8 +85,7 @@ class Sites {
         response.set_header("Allow", is_mcp ? "POST" : "GET, HEAD");
         return OkStatus();
       }
-      // MCP asks for this, so that a web page cannot reach a server on its reader's network.
-      if (request.has_header("Origin")) return PermissionDenied("this is not for web pages");
+      if (MayBeFromAPage(request)) return PermissionDenied("this is not for web pages");
       return Read(site, request, [&](const NamespaceReader& space) {
         return is_mcp ? ServeMcp(space, request, response)
                       : ServeWellKnown(space, rest.substr(kWellKnownPath.size()), response);

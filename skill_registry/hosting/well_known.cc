@@ -77,13 +77,15 @@ StatusOr<Document> WellKnown::Get(const NamespaceReader& space, const std::strin
 StatusOr<Document> WellKnown::Index(const NamespaceReader& space) {
   json::array skills;
   json::array omitted;
-  RETURN_IF_ERROR(ForEachLatest(space, "", [&](const v1::SkillVersion& version) {
+  RETURN_IF_ERROR(ForEachLatest(space, "", [&](const v1::SkillVersion& version) -> StatusOr<bool> {
     if (const StatusOr<std::string> digest = DigestOfArtifact(space, version); digest.ok()) {
       skills.push_back({{"name", version.name()},
                         {"type", IsOneFile(version) ? "skill-md" : "archive"},
                         {"description", version.frontmatter().description()},
                         {"url", UrlOf(version)},
                         {"digest", *digest}});
+    } else if (!absl::IsFailedPrecondition(digest.status())) {
+      return digest.status();
     } else {
       omitted.push_back({{"name", version.name()}, {"cause", MessageOf(digest.status())}});
     }

@@ -57,6 +57,13 @@ uint32_t ApprovalsNeeded(const v1::SkillVersion& version, const v1::NamespacePol
 
 }  // namespace
 
+bool IsConclusive(const v1::Evaluation& evaluation, const v1::EvaluationPolicy& policy) {
+  return policy.required() && evaluation.agent() == policy.agent() &&
+         std::ranges::all_of(evaluation.cases(), [&](const v1::CaseResult& result) {
+           return result.with_skill().trials() >= policy.min_trials();
+         });
+}
+
 v1::SkillVersion WithBlockers(v1::SkillVersion version, const v1::NamespacePolicy& policy) {
   if (version.state() != v1::VERSION_STATE_PENDING) return version;
   const v1::GateReport& gate = version.gate();

@@ -9,4 +9,7 @@ namespace deft::registry {
 // worked out each time and never stored, so a change of policy applies to what is already waiting.
 v1::SkillVersion WithBlockers(v1::SkillVersion version, const v1::NamespacePolicy& policy);
 
+// Whether `policy` requires an evaluation, and this is on its agent, with enough trials.
+bool IsConclusive(const v1::Evaluation& evaluation, const v1::EvaluationPolicy& policy);
+
 }  // namespace deft::registry

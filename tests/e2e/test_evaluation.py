@@ -20,6 +20,7 @@ GREET = {
     "checks": [{"contains": "Ahoy"}],
 }
 WEATHER = {"name": "weather", "prompt": "Will it rain?", "activates": False}
+LATER = "metadata:\n  requires-deft: '>=99'\n"
 
 
 def greeter(request):
@@ -148,7 +149,7 @@ def test_trials_stop_when_the_client_goes(stack, ada, model, gate, tmp_path):
     with subprocess.Popen(command, env=stack.client_environment()) as client:
         wait_until(lambda: len(model.received) == 2)
         client.kill()
-    wait_until(lambda: not any(t.active_run_id for t in ada.ask("ListThreads").threads))
+    wait_until(lambda: not ada.ask("ListThreads").threads)
     assert len(model.received) == 2
 
 
@@ -164,6 +165,7 @@ def test_trials_stop_when_the_client_goes(stack, ada, model, gate, tmp_path):
         (greeting(GREET | {"files": {"a": "../b"}}), "is not a file of the skill"),
         (greeting(GREET | {"files": {"/memories/a": "SKILL.md"}}), "is not in /workspace"),
         (greeting(min_pass_rate=0), "min_pass_rate must be"),
+        (greeting() | skill_files("greeting", frontmatter=LATER), "does not load here"),
         (greeting(trials=51), "at most 50 trials"),
     ],
 )
@@ -203,6 +205,42 @@ def test_the_gate_releases_only_a_version_that_passed(stack, ada):
     assert "2 of 2 cases passed" in ada.deft("skill", "show", "team/greeting").stdout
     log = ada.registry_call("ListAuditEntries", namespace="team").entries
     assert [json.loads(entry)["action"] for entry in log].count("evaluate") == 4
+
+
+def test_a_pin_does_not_show_the_gate_that_a_model_chooses_the_skill(ada, evaluate):
+    ada.publish(skill_files("other"))
+    ada.set_policy(approvals=0, evaluation={"required": True})
+    pinned = greeting({"name": "pin", "prompt": "/other /greeting Hi", "activates": True}, WEATHER)
+    assert evaluate(pinned).returncode == 0
+    ada.publish(pinned)
+    assert "without pinning it" in ada.deft("eval", "team/greeting@0.0.1").stderr
+
+
+def test_a_quick_look_does_not_undo_a_pass(ada):
+    ada.set_policy(approvals=1, evaluation={"required": True})
+    ada.publish(greeting())
+    for trials in (3, 1):
+        assert ada.deft("eval", "team/greeting@0.0.1", f"--trials={trials}").returncode == 0
+    version = ada.registry_call("ResolveSkill", namespace="team", name="greeting", selector="0.0.1")
+    assert list(version.skill_version.blockers) == ["it needs 1 approval"]
+
+
+def test_trials_live_within_the_tenants_limits_and_leave_nothing(stack, evaluate):
+    stack.configure(tenants={"*": {"max_runs": 1, "max_storage_bytes": "3MiB"}})
+    for letter in b"abc":
+        result = evaluate(greeting(trials=2) | {"big": bytes([letter]) * (2 << 20)})
+        assert result.returncode == 0, result.stderr
+
+
+def test_a_trial_hides_the_released_skill_from_no_other_run(stack, ada, evaluate, model):
+    helper = {"description": "Helps.", "skills": ["registry:team"]}
+    stack.configure_agent(subagents={"helper": helper})
+    ada.publish(skill_files("greeting"))
+    task = call("task", description="Look.", subagent_type="helper")
+    model.queue(task)
+    evaluate(greeting(WEATHER, trials=1), "--skip-baseline")
+    model.queue(task)
+    assert [loaded.skill_count for loaded in ada.run().all("skills_loaded")] == [1, 1]
 
 
 def test_the_sales_examples_cases_hold_for_its_real_script(ada, model):

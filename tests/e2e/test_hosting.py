@@ -19,6 +19,7 @@ from tests.support import node
 from tests.support.certificates import Authority, Mount
 from tests.support.clients import skill_files, version_id
 from tests.support.signing import digest
+from tests.support.telemetry import get, reserved_address
 
 SITE = {"path": "/team", "tenant": "acme", "namespace": "team", "well_known": True, "mcp": True}
 INDEX = "/.well-known/agent-skills/index.json"
@@ -177,11 +178,20 @@ def test_each_is_off_until_configured(stack, ada, host):
 def test_bad_requests_are_refused(ada, host):
     url = host()
     assert ping(url, ada, headers={"Origin": "http://page.test"}).status_code == 403
+    assert ask(url + INDEX, ada, headers={"Host": "rebound.test"}).status_code == 403
     assert ask(f"{url}/mcp", ada).status_code == 405
     assert ask(f"{url}/mcp", ada, "POST", content=b"{").json()["error"]["code"] == -32700
     assert ask(f"{url}/mcp", ada, "POST", content=b"[]").json()["error"]["code"] == -32600
     assert ask(f"{url}/mcp", ada, "POST", content=b" " * 70_000).status_code == 413
     assert ping(url, ada, headers={"MCP-Protocol-Version": "2026-07-28"}).status_code == 400
+
+
+def test_requests_are_counted_by_status(stack, host):
+    with reserved_address() as address:
+        stack.configure(registry={"server": {"http_listen": address}})
+        ask(host() + INDEX)
+        _, metrics = get(address, "/metrics")
+    assert 'deft_hosting_requests_total{status="401"} 1' in metrics
 
 
 def test_it_serves_over_tls(ada, host, tmp_path):

@@ -97,7 +97,7 @@ def test_a_prompt_lists_4000_tokens_of_skills(ada, model, add_skill):
 
     add_skill("s19", description + "x")
     (warning,) = ada.run().one("skills_loaded").diagnostics
-    assert "no room to list 1 of the 20 skills" in warning.cause
+    assert "lists the 19 of the 20 skills" in warning.cause
     assert "1 more skill not listed" in model.system_prompt
 
 

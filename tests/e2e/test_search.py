@@ -56,6 +56,7 @@ def test_the_prompt_lists_the_best_matches_and_counts_the_rest(ada, model, libra
         ("My passport runs out soon", "travel"),  # Only its body says so.
         ("这份合同有什么风险？", "hetong"),  # noqa: RUF001
         ("违约金太高了", "hetong"),
+        ("".join(map(chr, range(0x6000, 0x6180))) + "请审查合同", "hetong"),
         ("x " * 5000 + "Sharpen it.", "retouch"),
     ]:
         run = ada.run(message)
@@ -64,6 +65,17 @@ def test_the_prompt_lists_the_best_matches_and_counts_the_rest(ada, model, libra
         assert run.one("skills_loaded").unlisted_count == 24 - len(listed) > 0
         assert f"{24 - len(listed)} more skills not listed" in model.system_prompt
         assert "search_skills" in tool_names(model.last)
+
+
+def test_neither_warnings_nor_one_long_skill_crowd_the_list(stack, ada, model):
+    stack.configure_agent(catalog_tokens=250)
+    ada.publish(skill_files("long", "Zebra. " * 140))
+    for number in range(30):
+        ada.publish(skill_files(f"s{number}", frontmatter="odd-key: 1\n"))
+    run = ada.run("zebra")
+    assert (run.skills[0], run.diagnostics[:2]) == ("s0", ["catalog-cut", "unknown-key"])
+    assert len(model.system_prompt.partition("## Skills")[2].partition("</skills>")[0]) < 4 * 250
+    assert "odd-key" not in model.system_prompt
 
 
 def test_a_library_that_fits_has_no_search_tool(ada, model):

@@ -77,7 +77,8 @@ std::vector<const ConfiguredSource*> SkillLibrary::SourcesOf(const Run& run) con
 
 Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
   std::vector<LoadedSource> loaded;
-  std::string key = run.caller().tenant;
+  const std::string& on_trial = run.history().started().on_trial().name();
+  std::string key = fmt::format("{}\n{}", run.caller().tenant, on_trial);
   for (const ConfiguredSource* source : SourcesOf(run)) {
     CO_ASSIGN_OR_RETURN(auto snapshot, Annotate(co_await source->loader->Load(run),
                                                 "cannot load " + source->config.source()));
@@ -85,9 +86,7 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Load(Run& run) const {
     loaded.push_back({source, std::move(snapshot)});
   }
   if (auto kept = catalogs_.Find(key)) co_return co_await Reuse(run, *std::move(kept));
-  co_return co_await Keep(
-      run, key,
-      Resolve(loaded, run.files().policy(), platform_, run.history().started().on_trial().name()));
+  co_return co_await Keep(run, key, Resolve(loaded, run.files().policy(), platform_, on_trial));
 }
 
 Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Restore(Run& run, std::string digest,
@@ -184,7 +183,9 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Keep(Run& run, const std:
       kept.set_source(entry.source - sources_.data());
     }
     const bool is_personal =
-        std::ranges::any_of(resolution.sources, &ConfiguredSource::is_editable);
+        std::ranges::any_of(resolution.sources, [](const ConfiguredSource* source) {
+          return source->is_editable() || source->is_for_trials();
+        });
     const std::string bytes = record.SerializeAsString();
     ASSIGN_OR_RETURN(const Digest digest,
                      is_personal ? run.files().Keep(bytes) : run.files().KeepForTenant(bytes));

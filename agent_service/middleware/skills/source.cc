@@ -76,7 +76,7 @@ std::string Skill::folder() const {
 
 std::string Skill::path() const { return JoinPath(folder(), instructions.path()); }
 
-bool Skill::is_hidden() const {
+bool IsHidden(const v1::Frontmatter& frontmatter) {
   for (const Struct* map : {&frontmatter.extra(), &frontmatter.metadata()}) {
     const std::string flag = ToLower(FieldOf(*map, "disable-model-invocation").string_value());
     if (flag == "true" || flag == "yes" || flag == "on") return true;

@@ -13,6 +13,9 @@
 
 namespace deft::agent {
 
+// Whether it has `disable-model-invocation`, and so can only be pinned.
+bool IsHidden(const v1::Frontmatter& frontmatter);
+
 // A skill that loads. Its files and its manifest are blobs in the store of the tenant it is for.
 struct Skill {
   // The ways to get one. All may block, and take a reading that is ok().
@@ -41,7 +44,7 @@ struct Skill {
   std::string path() const;
 
   // `disable-model-invocation`, at the top of the frontmatter or under `metadata`.
-  bool is_hidden() const;
+  bool is_hidden() const { return IsHidden(frontmatter); }
 
   // `metadata.include_tools`, as a list or between spaces or commas.
   std::vector<std::string> include_tools() const;
