@@ -16,6 +16,9 @@
 
 namespace deft::agent {
 
+// By a model's name: the messages that it was last sent, each with its JSON.
+using EncodedMessages = std::map<std::string, std::vector<std::pair<EventPtr, std::string>>>;
+
 struct ModelRequest {
   // Adds a paragraph to the end of the system prompt.
   void AddSection(std::string_view text) {
@@ -43,6 +46,8 @@ struct ModelRequest {
   std::map<std::string, std::shared_ptr<const std::string>> images;  // In base64, by digest.
   // The replies before this event were written with another prompt, other tools or other messages.
   uint64_t unchanged_since = 0;
+  // The requests of a run share it, so that a step encodes only what is new.
+  std::shared_ptr<EncodedMessages> encoded = std::make_shared<EncodedMessages>();
 };
 
 struct ModelObserver {

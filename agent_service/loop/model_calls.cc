@@ -13,6 +13,7 @@ namespace deft::agent {
 Task<StatusOr<v1::AssistantMessage>> ModelCalls::Complete(ModelRequest& request) {
   CO_RETURN_IF_ERROR(co_await RecordPromptIfChanged(request));
   request.TakeMessages(run_.conversation());
+  request.encoded = encoded_;
   v1::Event event;
   v1::ModelFailed& failed = *event.mutable_model_failed();
   v1::SentRequest& sent = *failed.mutable_request();

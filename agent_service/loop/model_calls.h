@@ -26,6 +26,7 @@ class ModelCalls {
   const Model& model_;
   Run& run_;
   decltype(ModelRequest::images) images_;
+  const std::shared_ptr<EncodedMessages> encoded_ = std::make_shared<EncodedMessages>();
   std::set<Digest> kept_;
 };
 

@@ -1,4 +1,5 @@
 // Requests to Anthropic's Messages.
+#include <algorithm>
 #include <utility>
 
 #include <absl/strings/numbers.h>
@@ -45,92 +46,91 @@ json::array EncodeSystem(const ModelRequest& request, const json::value& cache_c
   return blocks;
 }
 
-class MessageEncoder {
- public:
-  MessageEncoder(const ModelSettings& model, const ModelRequest& request)
-      : model_(model), request_(request) {
-    for (const EventPtr& message : request.messages) {
-      if (message->has_assistant_message()) {
-        AddReply(*message);
-      } else if (message->has_tool_result()) {
-        AddResult(message->tool_result());
-      } else {
-        Add("user", TextBlock(message->user_message().text()));
-      }
+json::object CallBlock(const v1::ToolCall& call) {
+  return {{"type", "tool_use"},
+          {"id", PlainNameFor(call.id())},
+          {"name", ReplayableName(call)},
+          {"input", ParseJson(ReplayableArguments(call)).value()}};
+}
+
+// The reply's blocks in order, with only the type of each call.
+json::array KeptBlocks(const ModelSettings& model, const v1::AssistantMessage& reply) {
+  const json::value fields = ProviderFields(model, reply, reply.provider_fields());
+  return ArrayOf(Member(fields, "anthropic_content"));
+}
+
+json::array ReplyBlocks(const ModelSettings& model, const v1::AssistantMessage& reply) {
+  const json::array kept = KeptBlocks(model, reply);
+  json::array blocks;
+  if (kept.empty() && !Trim(reply.text()).empty()) blocks.push_back(TextBlock(reply.text()));
+  auto call = reply.tool_calls().begin();
+  for (const json::value& block : kept) {
+    if (Member(block, "type") != "tool_use") {
+      blocks.push_back(block);
+    } else if (call != reply.tool_calls().end()) {
+      blocks.push_back(CallBlock(*call++));
     }
-    EndMessage();
   }
+  while (call != reply.tool_calls().end()) blocks.push_back(CallBlock(*call++));
+  return blocks;
+}
 
-  const std::vector<std::string>& messages() const { return messages_; }
-
-  // Whether it holds thinking that was signed for a prefix which has since changed.
-  bool has_stale_thinking() const { return has_stale_thinking_; }
-
- private:
-  // "anthropic_content" holds the reply's blocks in order, with only the type of each call.
-  void AddReply(const v1::Event& event) {
-    const v1::AssistantMessage& reply = event.assistant_message();
-    const json::value fields = ProviderFields(model_, reply, reply.provider_fields());
-    const json::array& blocks = ArrayOf(Member(fields, "anthropic_content"));
-    if (!blocks.empty() && event.sequence() < request_.unchanged_since) has_stale_thinking_ = true;
-    if (blocks.empty() && !Trim(reply.text()).empty()) Add("assistant", TextBlock(reply.text()));
-    auto call = reply.tool_calls().begin();
-    for (const json::value& block : blocks) {
-      if (Member(block, "type") != "tool_use") {
-        Add("assistant", block);
-      } else if (call != reply.tool_calls().end()) {
-        AddCall(*call++);
-      }
-    }
-    while (call != reply.tool_calls().end()) AddCall(*call++);
+json::object ResultBlock(const ModelSettings& model, const ModelRequest& request,
+                         const v1::ToolResult& result) {
+  json::object block = {{"type", "tool_result"},
+                        {"tool_use_id", PlainNameFor(result.call_id())},
+                        {"content", ResultText(model, result)}};
+  if (result.is_error()) block["is_error"] = true;
+  if (result.images().empty() || !model.config.images()) return block;
+  json::array parts;
+  parts.push_back(TextBlock(ResultText(model, result)));
+  for (const v1::Image& image : result.images()) {
+    const json::object source = {{"type", "base64"},
+                                 {"media_type", image.media_type()},
+                                 {"data", *request.images.at(image.digest())}};
+    parts.push_back(json::object{{"type", "image"}, {"source", source}});
   }
+  block["content"] = std::move(parts);
+  return block;
+}
 
-  void AddCall(const v1::ToolCall& call) {
-    Add("assistant", json::object{{"type", "tool_use"},
-                                  {"id", PlainNameFor(call.id())},
-                                  {"name", ReplayableName(call)},
-                                  {"input", ParseJson(ReplayableArguments(call)).value()}});
+// Separated by commas. A reply may have none.
+std::string BlocksOf(const ModelSettings& model, const ModelRequest& request,
+                     const v1::Event& message) {
+  if (message.has_user_message()) return json::serialize(TextBlock(message.user_message().text()));
+  if (message.has_tool_result())
+    return json::serialize(ResultBlock(model, request, message.tool_result()));
+  const std::string list = json::serialize(ReplyBlocks(model, message.assistant_message()));
+  return list.substr(1, list.size() - 2);
+}
+
+// Blocks of one role that follow each other make one message, in which results come first.
+std::string EncodeMessages(const ModelSettings& model, const ModelRequest& request) {
+  const std::vector<std::string_view> blocks = EncodeEach(
+      model, request, [&](const v1::Event& message) { return BlocksOf(model, request, message); });
+  std::string text;
+  std::string_view last_role;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (blocks[i].empty()) continue;
+    const std::string_view role =
+        request.messages[i]->has_assistant_message() ? "assistant" : "user";
+    text += role == last_role
+                ? ","
+                : fmt::format(R"({}{{"role":"{}","content":[)", text.empty() ? "" : "]},", role);
+    text += blocks[i];
+    last_role = role;
   }
+  if (!text.empty()) text += "]}";
+  return text;
+}
 
-  void AddResult(const v1::ToolResult& result) {
-    json::object block = {{"type", "tool_result"},
-                          {"tool_use_id", PlainNameFor(result.call_id())},
-                          {"content", ResultText(model_, result)}};
-    if (result.is_error()) block["is_error"] = true;
-    if (!result.images().empty() && model_.config.images()) {
-      json::array parts;
-      parts.push_back(TextBlock(ResultText(model_, result)));
-      for (const v1::Image& image : result.images()) {
-        const json::object source = {{"type", "base64"},
-                                     {"media_type", image.media_type()},
-                                     {"data", *request_.images.at(image.digest())}};
-        parts.push_back(json::object{{"type", "image"}, {"source", source}});
-      }
-      block["content"] = std::move(parts);
-    }
-    Add("user", std::move(block));
-  }
-
-  // Blocks of one role that follow each other make one message, in which results come first.
-  void Add(std::string_view role, json::value block) {
-    if (role != role_) EndMessage();
-    role_ = role;
-    blocks_.push_back(std::move(block));
-  }
-
-  void EndMessage() {
-    if (blocks_.empty()) return;
-    messages_.push_back(
-        json::serialize(json::object{{"role", role_}, {"content", std::exchange(blocks_, {})}}));
-  }
-
-  const ModelSettings& model_;
-  const ModelRequest& request_;
-  std::vector<std::string> messages_;
-  std::string_view role_;
-  json::array blocks_;
-  bool has_stale_thinking_ = false;
-};
+// Whether it holds thinking that was signed for a prefix which has since changed.
+bool HasStaleThinking(const ModelSettings& model, const ModelRequest& request) {
+  return std::ranges::any_of(request.messages, [&](const EventPtr& message) {
+    return message->sequence() < request.unchanged_since &&
+           !KeptBlocks(model, message->assistant_message()).empty();
+  });
+}
 
 }  // namespace
 
@@ -142,17 +142,17 @@ EncodedRequest EncodeAnthropicRequest(const ModelSettings& model, const ModelReq
                          {"anthropic-version: 2023-06-01"}};
   if (!model.api_key.empty()) encoded.headers.push_back("x-api-key: " + model.api_key);
 
-  const MessageEncoder conversation(model, request);
+  const bool has_stale_thinking = HasStaleThinking(model, request);
   json::object settings = {{"model", config.model()}, {"stream", true}};
   json::object thinking;
   uint32_t budget = 0;
   if (absl::SimpleAtoi(config.thinking(), &budget)) {
     thinking = {{"type", "enabled"}, {"budget_tokens", budget}};
-  } else if (!config.thinking().empty() || conversation.has_stale_thinking()) {
+  } else if (!config.thinking().empty() || has_stale_thinking) {
     thinking["type"] = "adaptive";
   }
   // Models that bind thinking to its prefix would otherwise refuse the whole request.
-  if (conversation.has_stale_thinking()) {
+  if (has_stale_thinking) {
     thinking["block_binding"] = json::object{{"prefix_mismatch_behavior", "drop_block"}};
     encoded.headers.emplace_back("anthropic-beta: thinking-binding-controls-2026-08-01");
   }
@@ -175,7 +175,7 @@ EncodedRequest EncodeAnthropicRequest(const ModelSettings& model, const ModelReq
   std::vector<std::string> tools;
   tools.reserve(request.tools.size());
   for (const auto& tool : request.tools) tools.push_back(EncodeTool(tool->spec()));
-  encoded.body = JoinBody(settings, tools, "messages", conversation.messages());
+  encoded.body = JoinBody(settings, tools, "messages", {EncodeMessages(model, request)});
   return encoded;
 }
 

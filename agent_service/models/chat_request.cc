@@ -1,4 +1,5 @@
 // Requests to OpenAI's Chat Completions.
+#include <list>
 #include <utility>
 
 #include <re2/re2.h>
@@ -34,33 +35,41 @@ json::object EncodeAssistant(const ModelSettings& model, const v1::AssistantMess
   return encoded;
 }
 
-std::vector<std::string> EncodeMessages(const ModelSettings& model, const ModelRequest& request) {
-  std::vector<std::string> items;
-  const auto add = [&](const json::object& message) { items.push_back(json::serialize(message)); };
+json::object EncodeMessage(const ModelSettings& model, const v1::Event& message) {
+  if (message.has_assistant_message()) return EncodeAssistant(model, message.assistant_message());
+  if (message.has_user_message())
+    return {{"role", "user"}, {"content", message.user_message().text()}};
+  return {{"role", "tool"},
+          {"tool_call_id", message.tool_result().call_id()},
+          {"content", ResultText(model, message.tool_result())}};
+}
+
+// `others` gets the text of those that are not among the request's messages.
+std::vector<std::string_view> EncodeMessages(const ModelSettings& model,
+                                             const ModelRequest& request,
+                                             std::list<std::string>& others) {
+  std::vector<std::string_view> items;
+  const auto add = [&](const json::object& message) {
+    items.emplace_back(others.emplace_back(json::serialize(message)));
+  };
   add({{"role", "system"}, {"content", request.system_prompt}});
+  const std::vector<std::string_view> texts = EncodeEach(
+      model, request,
+      [&](const v1::Event& each) { return json::serialize(EncodeMessage(model, each)); });
   // A tool's message holds only text, so its images follow the last result of the reply.
   json::array images;
-  for (auto message = request.messages.begin(); message != request.messages.end(); ++message) {
-    if ((*message)->has_assistant_message()) {
-      add(EncodeAssistant(model, (*message)->assistant_message()));
-    } else if ((*message)->has_user_message()) {
-      add({{"role", "user"}, {"content", (*message)->user_message().text()}});
-    } else {
-      const v1::ToolResult& result = (*message)->tool_result();
-      add({{"role", "tool"},
-           {"tool_call_id", result.call_id()},
-           {"content", ResultText(model, result)}});
-      for (int i = 0; model.config.images() && i < result.images_size(); ++i) {
-        images.push_back(json::object{
-            {"type", "text"}, {"text", "From the result of the call " + result.call_id() + ":"}});
-        images.push_back(
-            json::object{{"type", "image_url"},
-                         {"image_url", json::object{{"url", DataUrl(request, result.images(i))}}}});
-      }
-      const bool is_last = message + 1 == request.messages.end() || !message[1]->has_tool_result();
-      if (is_last && !images.empty())
-        add({{"role", "user"}, {"content", std::exchange(images, {})}});
+  for (size_t i = 0; i < texts.size(); ++i) {
+    items.push_back(texts[i]);
+    if (!model.config.images()) continue;
+    const v1::ToolResult& result = request.messages[i]->tool_result();
+    for (const v1::Image& image : result.images()) {
+      images.push_back(json::object{
+          {"type", "text"}, {"text", "From the result of the call " + result.call_id() + ":"}});
+      images.push_back(json::object{{"type", "image_url"},
+                                    {"image_url", json::object{{"url", DataUrl(request, image)}}}});
     }
+    const bool is_last = i + 1 == texts.size() || !request.messages[i + 1]->has_tool_result();
+    if (is_last && !images.empty()) add({{"role", "user"}, {"content", std::exchange(images, {})}});
   }
   return items;
 }
@@ -93,9 +102,10 @@ EncodedRequest EncodeChatRequest(const ModelSettings& model, const ModelRequest&
         R"({{"type":"function","function":{{"name":{},"description":{},"parameters":{}}}}})",
         JsonString(spec.name), JsonString(spec.description), spec.parameters));
   }
+  std::list<std::string> others;
   return {"/chat/completions", BearerHeaders(model),
           JoinBody(EncodeSettings(model.config, !tools.empty()), tools, "messages",
-                   EncodeMessages(model, request))};
+                   EncodeMessages(model, request, others))};
 }
 
 }  // namespace deft::agent

@@ -27,13 +27,36 @@ std::string DataUrl(const ModelRequest& request, const v1::Image& image) {
   return fmt::format("data:{};base64,{}", image.media_type(), *request.images.at(image.digest()));
 }
 
+std::vector<std::string_view> EncodeEach(
+    const ModelSettings& model, const ModelRequest& request,
+    const std::function<std::string(const v1::Event&)>& encode) {
+  auto& kept = (*request.encoded)[model.name];
+  kept.resize(request.messages.size());
+  std::vector<std::string_view> texts;
+  texts.reserve(kept.size());
+  for (auto& [message, text] : kept) {
+    if (const EventPtr& now = request.messages[texts.size()]; message != now) {
+      message = now;
+      text = encode(*now);
+    }
+    texts.push_back(text);
+  }
+  return texts;
+}
+
 std::string JoinBody(const json::object& settings, const std::vector<std::string>& tools,
-                     std::string_view messages_key, const std::vector<std::string>& messages) {
+                     std::string_view messages_key, const std::vector<std::string_view>& messages) {
   std::string body = json::serialize(settings);
   body.pop_back();
   if (!tools.empty()) body += fmt::format(R"(,"tools":[{}])", fmt::join(tools, ","));
-  body += fmt::format(R"(,"{}":[{}]}})", messages_key, fmt::join(messages, ","));
-  return body;
+  body += fmt::format(R"(,"{}":[)", messages_key);
+  size_t size = body.size() + 2;
+  for (const std::string_view message : messages) size += message.size() + 1;
+  body.reserve(size);
+  for (const std::string_view message : messages) {
+    if (!message.empty()) body.append(body.ends_with('[') ? "" : ",").append(message);
+  }
+  return std::move(body) + "]}";
 }
 
 std::vector<std::string> BearerHeaders(const ModelSettings& model) {

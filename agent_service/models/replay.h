@@ -24,9 +24,16 @@ std::string ResultText(const ModelSettings& model, const v1::ToolResult& result)
 
 std::string DataUrl(const ModelRequest& request, const v1::Image& image);
 
-// `settings` with two more members, whose items are already JSON. Empty `tools` are left out.
+// What `encode` gives for each of the request's messages. It is called only for those that this
+// model has not been sent. The views last until the next call.
+std::vector<std::string_view> EncodeEach(
+    const ModelSettings& model, const ModelRequest& request,
+    const std::function<std::string(const v1::Event&)>& encode);
+
+// `settings` with two more members, whose items are already JSON. Empty `tools` are left out, and
+// so is any empty message.
 std::string JoinBody(const json::object& settings, const std::vector<std::string>& tools,
-                     std::string_view messages_key, const std::vector<std::string>& messages);
+                     std::string_view messages_key, const std::vector<std::string_view>& messages);
 
 std::vector<std::string> BearerHeaders(const ModelSettings& model);
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "agent_service/models/replay.h"
+#include "common/base/text.h"
 
 namespace deft::agent {
 namespace {
@@ -52,6 +53,18 @@ json::object EncodeResult(const ModelSettings& model, const ModelRequest& reques
   return encoded;
 }
 
+std::string ItemsOf(const ModelSettings& model, const ModelRequest& request,
+                    const v1::Event& message) {
+  if (message.has_tool_result())
+    return json::serialize(EncodeResult(model, request, message.tool_result()));
+  if (message.has_user_message())
+    return json::serialize(
+        json::object{{"role", "user"}, {"content", message.user_message().text()}});
+  std::vector<std::string> items;
+  AddReply(model, message.assistant_message(), items);
+  return Join(items, ",");
+}
+
 }  // namespace
 
 EncodedRequest EncodeResponsesRequest(const ModelSettings& model, const ModelRequest& request) {
@@ -75,17 +88,8 @@ EncodedRequest EncodeResponsesRequest(const ModelSettings& model, const ModelReq
         R"({{"type":"function","name":{},"description":{},"parameters":{},"strict":false}})",
         JsonString(spec.name), JsonString(spec.description), spec.parameters));
   }
-  std::vector<std::string> items;
-  for (const EventPtr& message : request.messages) {
-    if (message->has_assistant_message()) {
-      AddReply(model, message->assistant_message(), items);
-    } else if (message->has_tool_result()) {
-      items.push_back(json::serialize(EncodeResult(model, request, message->tool_result())));
-    } else {
-      items.push_back(json::serialize(
-          json::object{{"role", "user"}, {"content", message->user_message().text()}}));
-    }
-  }
+  const std::vector<std::string_view> items = EncodeEach(
+      model, request, [&](const v1::Event& message) { return ItemsOf(model, request, message); });
   return {"/responses", BearerHeaders(model), JoinBody(settings, tools, "input", items)};
 }
 

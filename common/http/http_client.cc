@@ -1,5 +1,6 @@
 #include "common/http/http_client.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -27,23 +28,23 @@ class HttpClient::Engine {
     asio::steady_timer idle_timer;
     StatusOr<HttpResponse> result;
     Notifier done;
+    Engine* engine = nullptr;
   };
   using JobPtr = std::shared_ptr<Job>;
 
-  explicit Engine(const Executor& strand) : strand_(strand), timer_(strand) {
-    CHECK(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
-    multi_.reset(curl_multi_init());
-    CHECK(multi_ != nullptr);
-    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &OnSocket);
-    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
-    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, &OnTimer);
-    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
-    curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, kIdleConnections);
+  explicit Engine(const Executor& strand) : strand_(strand), timer_(strand) { Reset(); }
+
+  bool has_room() const { return std::ssize(jobs_) < kConnections; }
+
+  // libcurl looks at an idle connection only when it has a request to send.
+  void CloseIfUnused() {
+    if (!jobs_.empty() || absl::Now() < last_used_ + absl::Minutes(2)) return;
+    Reset();
+    last_used_ = absl::InfiniteFuture();
   }
 
-  const Executor& strand() const { return strand_; }
-
   void Begin(const JobPtr& job) {
+    job->engine = this;
     jobs_.emplace(job->transfer.handle(), job);
     CHECK(curl_multi_add_handle(multi_.get(), job->transfer.handle()) == CURLM_OK);
     WatchIdle(job);
@@ -55,11 +56,23 @@ class HttpClient::Engine {
     job->result = job->transfer.Conclude(ending);
     curl_multi_remove_handle(multi_.get(), job->transfer.handle());
     job->idle_timer.cancel();
+    last_used_ = absl::Now();
     job->done.Notify();
   }
 
  private:
-  static constexpr long kIdleConnections = 256;
+  // libcurl walks all of a handle's transfers and connections for each new request.
+  static constexpr long kConnections = 128;
+
+  void Reset() {
+    multi_.reset(curl_multi_init());
+    CHECK(multi_ != nullptr);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &OnSocket);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, &OnTimer);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
+    curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, kConnections);
+  }
 
   // libcurl owns the descriptor. This only waits on it.
   struct Socket {
@@ -140,21 +153,30 @@ class HttpClient::Engine {
   asio::steady_timer timer_;
   std::map<curl_socket_t, SocketPtr> sockets_;
   std::map<CURL*, JobPtr> jobs_;
+  absl::Time last_used_ = absl::InfiniteFuture();
   // Last, because closing its connections calls OnSocket.
   std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
 };
 
-HttpClient::HttpClient(const Executor& strand) : engine_(std::make_unique<Engine>(strand)) {}
+HttpClient::HttpClient(Executor strand) : strand_(std::move(strand)) {
+  CHECK(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+}
 
 HttpClient::~HttpClient() = default;
 
+HttpClient::Engine& HttpClient::EngineWithRoom() {
+  const auto first = std::ranges::find_if(engines_, &Engine::has_room);
+  if (first == engines_.end()) return *engines_.emplace_back(std::make_unique<Engine>(strand_));
+  for (auto spare = first + 1; spare != engines_.end(); ++spare) (*spare)->CloseIfUnused();
+  return **first;
+}
+
 Task<StatusOr<HttpResponse>> HttpClient::Post(const HttpRequest& request, const BodyReader& reader,
                                               std::stop_token stop) {
-  Engine& engine = *engine_;
-  const auto job = std::make_shared<Engine::Job>(request, reader, engine.strand());
-  asio::post(engine.strand(), [&engine, job] { engine.Begin(job); });
-  const std::stop_callback on_stop(std::move(stop), [&engine, job] {
-    asio::post(engine.strand(), [&engine, job] { engine.End(job, Cancelled("it was cancelled")); });
+  const auto job = std::make_shared<Engine::Job>(request, reader, strand_);
+  asio::post(strand_, [this, job] { EngineWithRoom().Begin(job); });
+  const std::stop_callback on_stop(std::move(stop), [this, job] {
+    asio::post(strand_, [job] { job->engine->End(job, Cancelled("it was cancelled")); });
   });
   co_await job->done.Wait();
   co_return std::move(job->result);

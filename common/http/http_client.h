@@ -49,7 +49,7 @@ using BodyReader = std::function<StatusOr<bool>(std::string_view)>;
 // Thread-safe. Destroy it only once the threads behind `strand` have been joined.
 class HttpClient {
  public:
-  explicit HttpClient(const Executor& strand);
+  explicit HttpClient(Executor strand);
   ~HttpClient();
 
   // Any HTTP status is a response. Redirects are not followed.
@@ -63,7 +63,10 @@ class HttpClient {
  private:
   class Engine;
 
-  std::unique_ptr<Engine> engine_;
+  Engine& EngineWithRoom();
+
+  const Executor strand_;
+  std::vector<std::unique_ptr<Engine>> engines_;  // Used only on the strand.
 };
 
 }  // namespace deft

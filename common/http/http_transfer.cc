@@ -45,6 +45,8 @@ HttpTransfer::HttpTransfer(const HttpRequest& request, const BodyReader& reader)
   set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
   set(CURLOPT_CONNECTTIMEOUT_MS, Millis(timeouts_.connect));
   set(CURLOPT_TIMEOUT_MS, Millis(timeouts_.total));
+  set(CURLOPT_BUFFERSIZE, 4096L);  // A stream's events are small, and thousands may be waiting.
+  set(CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_FRESH_CONNECT, request.at_most_once ? 1L : 0L);
   set(CURLOPT_FORBID_REUSE, request.at_most_once ? 1L : 0L);

@@ -26,7 +26,15 @@ Status Convert(const rocksdb::Status& status) {
 rocksdb::Options StoreOptions() {
   rocksdb::Options options;
   options.create_if_missing = true;
-  options.write_buffer_size = 32 * kMiB;
+  // Commits are small, and wait for a sync. So a group's leader does all its work while the others
+  // sleep, and a small table in memory stays in the processor's cache.
+  options.allow_concurrent_memtable_write = false;
+  options.enable_write_thread_adaptive_yield = false;
+  options.write_buffer_size = 8 * kMiB;
+  options.max_write_buffer_number = 6;
+  options.min_write_buffer_number_to_merge = 2;
+  options.memtable_whole_key_filtering = true;
+  options.memtable_prefix_bloom_size_ratio = 0.02;
   options.keep_log_file_num = 4;
   options.max_open_files = 512;
   options.compression = rocksdb::kLZ4Compression;
