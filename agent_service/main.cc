@@ -43,7 +43,7 @@ StatusOr<std::string> PostgresUrlOf(const v1::AgentServiceConfig& config) {
         "agent_service.postgres.url_env, and only one of them");
   }
   if (postgres.url_env().empty()) return postgres.url();
-  const std::string url(Trim(Environment(postgres.url_env())));
+  std::string url(Trim(Environment(postgres.url_env())));
   if (!url.empty()) return url;
   return InvalidArgument("agent_service.postgres.url_env names {}, which is not set",
                          postgres.url_env());

@@ -14,4 +14,5 @@ deft_executable(deft-unit-tests
     skill_registry/index_signer_test.cc
   LINK deft_agent deft_registry deft_sandbox GTest::gmock GTest::gtest_main)
 
+add_subdirectory(bench/native)
 add_subdirectory(fuzz)

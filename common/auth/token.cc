@@ -74,7 +74,7 @@ std::string MintToken(const Caller& caller, std::string_view issuer, std::string
 StatusOr<std::string> ClaimedTenant(const v1::ClientConfig& client) {
   if (!client.tenant().empty()) return client.tenant();
   ASSIGN_OR_RETURN(const Jws said, Jws::Parse(client.token()));
-  const std::string tenant(StringOf(Member(said.claims, "tenant")));
+  std::string tenant(StringOf(Member(said.claims, "tenant")));
   if (!tenant.empty()) return tenant;
   return Unauthenticated("the token has no claim named tenant, so client.yaml must set `tenant`");
 }

@@ -55,7 +55,7 @@ void ForEachWord(std::string_view text, const std::function<void(std::string_vie
   size_t start = 0;
   for (size_t at = 0, next = 0; at < all.size(); at = next) {
     UChar32 character = 0;
-    U8_NEXT(folded, next, all.size(), character);
+    U8_NEXT(folded, next, all.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
     if (const Kind found = KindOf(character); found != kind) {
       VisitRun(all.substr(start, at - start), kind, visit);
       kind = found;

@@ -79,7 +79,7 @@ class Exchange {
 
   bool is_modern() const {
     return !Meta("protocolVersion").is_null() ||
-           !(version_.empty() || std::ranges::count(kEarlier, version_) > 0);
+           (!version_.empty() && std::ranges::count(kEarlier, version_) == 0);
   }
 
   // A gateway may have judged the request by its headers, so they must say what the body does.

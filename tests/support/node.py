@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -17,12 +18,13 @@ async def _install_node(prefix):
     await rattler.install(packages, prefix, show_progress=False)
 
 
-def install(*packages):
+def install(*packages, overrides=None):
     """The folder that holds their node_modules, and a PATH with Node and their commands."""
     folder = CACHE / f"npm-{hashlib.sha256(' '.join(packages).encode()).hexdigest()[:12]}"
     path = f"{folder}/node_modules/.bin:{folder}/node/bin:{os.environ['PATH']}"
     if not (folder / "complete").exists():
         asyncio.run(_install_node(folder / "node"))
+        (folder / "package.json").write_text(json.dumps({"overrides": overrides or {}}))
         command = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder, *packages]
         subprocess.run(command, check=True, env=os.environ | {"PATH": path})
         (folder / "complete").touch()
