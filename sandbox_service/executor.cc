@@ -72,6 +72,8 @@ StatusOr<v1::StartedScript> FindScript(const std::string& path, const SkillMount
     fs::path copy;
     ASSIGN_OR_RETURN(std::tie(file, copy), mounts.FindFile(path));
     ASSIGN_OR_RETURN(content, ReadHostFile(copy, kMaxFileBytes));
+    if (Digest::Of(content).text() != file.digest())
+      return DataLoss("the copy of {} is damaged", Quote(path));
   }
   ASSIGN_OR_RETURN(const auto interpreter,
                    InterpreterOf(path, content, file.executable(), runtime));

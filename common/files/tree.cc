@@ -39,6 +39,9 @@ void SortByPath(std::vector<v1::FileEntry>& entries) {
 Status CheckEntry(const v1::FileEntry& entry) {
   RETURN_IF_ERROR(CheckRelativePath(entry.path()));
   RETURN_IF_ERROR(CheckFileSize(entry.path(), entry.size()));
+  const bool has_content = !entry.digest().empty() || entry.size() > 0 || entry.executable();
+  if ((has_content && !IsRegular(entry)) || (!entry.link_target().empty() && !IsLink(entry)))
+    return InvalidArgument("{} has a field that is not of its type", Quote(entry.path()));
   if (IsRegular(entry)) return Digest::Parse(entry.digest()).status();
   if (IsFolder(entry)) return OkStatus();
   if (!IsLink(entry)) return InvalidArgument("{} has no known type", Quote(entry.path()));

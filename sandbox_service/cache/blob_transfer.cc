@@ -81,8 +81,10 @@ StatusOr<std::string> BlobTransfer::ReadDocument(const std::string& digest) {
 
 Status BlobTransfer::CopyTo(const v1::FileEntry& file, const fs::path& path) {
   ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(file.digest()));
+  bool is_again = false;
   return Use({digest, file.size()}, [&](const fs::path& blob) -> StatusOr<Digest> {
-    ASSIGN_OR_RETURN(const Descriptor copy, Descriptor::Open(path, O_WRONLY | O_CREAT | O_TRUNC,
+    if (std::exchange(is_again, true)) unlink(path.c_str());
+    ASSIGN_OR_RETURN(const Descriptor copy, Descriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL,
                                                              file.executable() ? 0755 : 0644));
     return HashFile(blob, [&](std::string_view piece) { return copy.WriteAll(piece); });
   });

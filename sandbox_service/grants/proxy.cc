@@ -9,8 +9,10 @@
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/connect.hpp>
 #include <boost/asio/detached.hpp>
+#include <boost/asio/experimental/awaitable_operators.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
@@ -124,13 +126,20 @@ class Proxy::Server {
   }
 
  private:
+  // Stop destroys the coroutines where they wait, and Asio can free only those that wait on Asio.
+  // So none here may use Sleep or WhenAll.
+  Task<> Pause() {
+    asio::steady_timer timer(io_, std::chrono::milliseconds(10));
+    co_await timer.async_wait(kAwait);
+  }
+
   Task<> Accept() {
     while (true) {
       // The rest wait in the listener's queue.
-      while (open_ == kMaxOpenConnections) co_await Sleep(absl::Milliseconds(10), {});
+      while (open_ == kMaxOpenConnections) co_await Pause();
       auto [error, client] = co_await acceptor_.async_accept(kAwait);
       if (error) {
-        co_await Sleep(absl::Milliseconds(10), {});
+        co_await Pause();
         continue;
       }
       ++open_;
@@ -160,10 +169,8 @@ class Proxy::Server {
     co_await Send(
         server,
         route->preamble + std::string(static_cast<const char*>(rest.data().data()), rest.size()));
-    std::vector<Task<>> both_ways;
-    both_ways.push_back(Pump(client, server));
-    both_ways.push_back(Pump(server, client));
-    co_await WhenAll(std::move(both_ways));
+    using asio::experimental::awaitable_operators::operator&&;
+    co_await (Pump(client, server) && Pump(server, client));
   }
 
   // Closing a socket with a body unread would reset it, and the client would never learn why.

@@ -11,6 +11,8 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <mutex>
+#include <shared_mutex>
 #include <utility>
 
 #include "common/base/process.h"
@@ -20,6 +22,21 @@ namespace deft::sandbox {
 namespace {
 
 constexpr absl::Duration kBuildTimeout = absl::Minutes(1);
+
+// A child that is being spawned holds all our descriptors for a moment. If one is of a file that
+// has just been laid out, the kernel would refuse to execute that file. So a command waits for
+// them.
+std::shared_mutex& Spawning() {
+  static std::shared_mutex mutex;
+  return mutex;
+}
+
+StatusOr<pid_t> Spawn(const ProcessSpec& process) {
+  const std::shared_lock lock(Spawning());
+  return SpawnProcess(process);
+}
+
+void AwaitSpawns() { const std::unique_lock lock(Spawning()); }
 
 bool AwaitReadable(const Descriptor& descriptor, absl::Duration patience) {
   pollfd readable{.fd = descriptor.get(), .events = POLLIN};
@@ -73,7 +90,7 @@ StatusOr<JailProcess::Handed> JailProcess::Build(std::vector<std::string> option
   if (with_proxy) process.argv.emplace_back(init::kWithProxy);
   ASSIGN_OR_RETURN(given.emplace_back(), MemoryFile(NullEnded(options)));
   for (const Descriptor& descriptor : given) process.descriptors.push_back(descriptor.get());
-  ASSIGN_OR_RETURN(bubblewrap_, SpawnProcess(process));
+  ASSIGN_OR_RETURN(bubblewrap_, Spawn(process));
   given.clear();
 
   if (std::optional<Handed> handed = AwaitGreeting()) return *std::move(handed);
@@ -112,6 +129,7 @@ std::optional<JailProcess::Handed> JailProcess::AwaitGreeting() {
 Status JailProcess::Start(init::Order order, const std::vector<std::string>& argv,
                           const Variables& environment) {
   has_started_ = true;
+  AwaitSpawns();
   std::string strings = NullEnded(argv);
   for (const auto& [name, value] : environment)
     strings += fmt::format("{}={}{}", name, value, '\0');

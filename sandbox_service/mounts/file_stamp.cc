@@ -22,7 +22,8 @@ int64_t Nanoseconds(const timespec& time) {
 FileStamp FileStamp::Of(const fs::path& path) {
   struct stat info{};
   if (lstat(path.c_str(), &info) != 0) return {};
-  return {Nanoseconds(info.st_ctim), info.st_ino, info.st_mode, info.st_nlink};
+  return {Nanoseconds(info.st_ctim), Nanoseconds(info.st_mtim), info.st_ino, info.st_mode,
+          info.st_nlink};
 }
 
 int64_t FileStamp::Now() {

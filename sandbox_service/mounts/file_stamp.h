@@ -23,6 +23,7 @@ struct FileStamp {
   bool operator==(const FileStamp&) const = default;
 
   int64_t change_time = 0;
+  int64_t write_time = 0;
   uint64_t inode = 0;
   uint64_t mode = 0;
   uint64_t links = 0;

@@ -16,7 +16,8 @@ StatusOr<uint64_t> LayOut(const std::vector<v1::FileEntry>& entries, BlobTransfe
     for (const v1::FileEntry& entry : entries) {
       const fs::path path = folder / entry.path();
       if (IsFolder(entry)) {
-        fs::create_directory(path);
+        if (!fs::create_directory(path) && !entry.path().empty())
+          return Internal("cannot lay out a mount: a folder is there already");
       } else if (IsLink(entry)) {
         fs::create_symlink(entry.link_target(), path);
       } else {

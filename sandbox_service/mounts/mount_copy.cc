@@ -1,5 +1,8 @@
 #include "sandbox_service/mounts/mount_copy.h"
 
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <ranges>
@@ -105,8 +108,11 @@ Status MountCopy::Renew() {
   for (const auto& [path, laid] : std::views::drop(laid_, 1)) {
     const fs::path old = folder() / path;
     if (IsFolder(laid.entry)) {
-      RETURN_IF_ERROR(MakeHostFolder(fresh.folder() / path));
-    } else if (FileStamp::Of(old) != laid.stamp) {
+      if (mkdir((fresh.folder() / path).c_str(), 0777) != 0)
+        return ErrnoStatus("cannot keep a mount's folder");
+    } else if (FileStamp::Of(old) != laid.stamp ||
+               // Its stamp was too new to trust. Its content has been hashed, which leaves this.
+               (laid.stamp.change_time >= settled_at_ && llistxattr(old.c_str(), nullptr, 0) > 0)) {
       continue;
     } else if (std::rename(old.c_str(), (fresh.folder() / path).c_str()) != 0) {
       return ErrnoStatus("cannot keep a mount's file");

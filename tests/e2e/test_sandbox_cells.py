@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.jails import FOLDER, holdings, workspace
+from tests.support.clients import fails
+from tests.support.jails import FOLDER, LINK, holdings, workspace
 from tests.support.stack import wait_until
 
 # The read comes first, since that hides the write from tmpfs.
@@ -121,6 +122,14 @@ def test_every_command_finds_what_a_fresh_copy_would_hold(stack, ada):
         assert executed.stdout == fresh[tree], edit
         if not executed.outcome.discarded:
             wait_until(lambda before=before: waiting_jails(stack) - before)
+
+
+@pytest.mark.parametrize("kind", [FOLDER, LINK])
+@pytest.mark.parametrize("field", [{"executable": True}, {"size": 1}, {"digest": "x"}])
+def test_an_entry_that_no_file_could_match_is_refused(ada, kind, field):
+    entry = {"path": "d", "type": kind, "link_target": "a" if kind == LINK else "", **field}
+    with fails("INVALID_ARGUMENT", "not of its type"):
+        ada.execute("true", **workspace(entry))
 
 
 def test_waiting_cells_are_bounded_and_expire(stack, cache):

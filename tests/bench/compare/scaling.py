@@ -11,16 +11,15 @@ from tests.bench.recall import LABELS
 from tests.support import protos
 from tests.support.clients import skill_files
 from tests.support.jails import MIB, mounted, workspace
-from tests.support.protos import ROOT
 
-REQUESTS = [each["request"] for each in LABELS["requests"]]
+REQUESTS = [each["request"] for each in LABELS["requests"] if each["language"] == "en"]
 BUBBLEWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/usr", "/usr", "--symlink", "usr/lib", "/lib"]
 BUBBLEWRAP += ["--symlink", "usr/lib64", "/lib64", "--proc", "/proc", "--dev", "/dev"]
 
 
 def made_up_skills(count):
-    """Their words come from the manual and the labelled requests, as often as those use them."""
-    text = " ".join([*REQUESTS, *(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))])
+    """Their words come from the labelled requests, as often as those use them."""
+    text = " ".join(REQUESTS)
     words, generator = re.findall(r"[A-Za-z]{2,}", text), random.Random(1)
     for number in range(count):
         description, body = (" ".join(generator.choices(words, k=k)) for k in (30, 400))
@@ -65,6 +64,7 @@ def library(bench):
         few = deft.run(300, message="Do it")["ms"][100:]
         skills = mounted(deft.user, *made_up_skills(count))
         cold = deft.run(1, message="Do it")["seconds"]
+        assert deft.user.run().one("skills_loaded").skill_count == count
         many = deft.run(300, message="Do it")["ms"][100:]
         bench.model.follow()
         searching = [deft.run(1, message=request)["ms"][0] for request in REQUESTS[:50]]
@@ -72,8 +72,8 @@ def library(bench):
 
         queries = [protos.registry.SearchSkillsRequest(query=request) for request in REQUESTS]
         deft.user.registry_call("SearchSkills", query="warm")
-        found = deft.load("registry", "RegistryService/SearchSkills", queries, len(queries))["ms"]
-        again = deft.load("registry", "RegistryService/SearchSkills", queries, len(queries))["ms"]
+        search = "registry", "RegistryService/SearchSkills", queries, len(queries)
+        found, again = (deft.load(*search, expect="skill-")["ms"] for _ in range(2))
         bare = {"A bare start": start_ms("/usr/bin/true")}
         plain, loaded = execute(deft)["ms"], execute(deft, **skills)["ms"]
 
@@ -82,7 +82,7 @@ def library(bench):
     yield Figure(f"{name}: a new thread, with its search", "ms", searching)
     yield Figure(f"{name}: the first run, which fetches and indexes it", "s", [cold])
     yield Figure(f"{name}: the first request", "kB", [size / 1000 for size in sizes])
-    for label, samples in (("from a cold start", found), ("of words seen before", again)):
+    for label, samples in (("of new words", found), ("of words seen before", again)):
         slowest = statistics.quantiles(samples, n=100, method="inclusive")[98]
         yield Figure(f"{name}: search p99, {label}", "ms", [slowest], bare, at_most=20)
     yield Figure(f"`Execute` with {count:,} skills", "ms", loaded, {"Plain": plain}, at_most=2)
