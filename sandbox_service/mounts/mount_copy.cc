@@ -59,8 +59,10 @@ void MountCopy::Stamp() {
 
 Status MountCopy::Update(const v1::Tree& tree, BlobTransfer& blobs) {
   std::vector<v1::FileEntry> missing;
-  std::ranges::remove_copy_if(tree.entries(), std::back_inserter(missing),
-                              [&](const v1::FileEntry& entry) { return Holds(entry); });
+  for (const v1::FileEntry& entry : tree.entries()) {
+    if (!Holds(entry)) missing.push_back(entry);
+    blobs.cache().Find<CacheItem>(entry.digest());  // So that the cache counts it as used.
+  }
   if (missing.empty() && std::ssize(laid_) == tree.entries_size() + 1) return OkStatus();
 
   // Backwards, so that a folder is empty by its turn.

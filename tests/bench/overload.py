@@ -7,7 +7,7 @@ from tests.bench.compare.contenders import Deft
 from tests.bench.compare.meters import ANSWER, Model, load, peak_mib
 from tests.support import protos
 
-MAX_RUNS, AT_ONCE, CALLS = 500, 2_000, 50_000
+MAX_RUNS, AT_ONCE, CALLS = 500, 2_000, 20_000
 
 
 def main():

@@ -81,7 +81,7 @@ DAMAGE = [overwrite, lambda path: path.unlink()]
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damaged_blobs_are_noticed_and_fetched_again(stack, ada, cache, damage):
     files = workspace(data=b"the true bytes")
-    ada.execute("true", **files)
+    ada.execute("rm data", **files)  # So that no copy of it waits for the next command.
     for path in cache.glob("*/blob-*"):
         damage(path)
     again = ada.execute("cat data", **files)

@@ -14,6 +14,7 @@ import pytest
 from tests.support import protos
 from tests.support.clients import Run, decide, fails, read_until, skill_files
 from tests.support.following import persist
+from tests.support.jails import paths_in
 from tests.support.scripted_model import call, held_at
 from tests.support.stack import wait_until
 
@@ -198,7 +199,7 @@ def test_deleted_data_leaves_the_store_and_the_sandbox_and_others_stays(stack, a
     assert "and 0 threads" in ada.deft("admin", "delete-user", "bob").stdout
     wait_until(lambda: left() == {"sent"})
     assert ada.get("copy") == marks["sent"]
-    wait_until(lambda: not any(marks["sent"] in read_if_there(path) for path in cache.rglob("*")))
+    wait_until(lambda: not any(marks["sent"] in read_if_there(path) for path in paths_in(cache)))
 
 
 @pytest.mark.each_store

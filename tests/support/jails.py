@@ -1,6 +1,7 @@
 """What the tests of the sandbox share."""
 
 import contextlib
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -65,6 +66,11 @@ def processes_with(marker):
     return found
 
 
+def paths_in(folder):
+    """At any depth. Unlike rglob, it passes over a folder that goes while it is being read."""
+    return [Path(top, name) for top, folders, files in os.walk(folder) for name in folders + files]
+
+
 def holdings(stack, cache):
     """All that the sandbox's service has, which no command should add to."""
     process = Path(f"/proc/{stack.processes['sandbox'].pid}")
@@ -76,7 +82,7 @@ def holdings(stack, cache):
         "processes": children,
         "descriptors": len(list((process / "fd").iterdir())),
         "mounts": (process / "mountinfo").read_text(),
-        "files": sorted(path for path in cache.rglob("*") if not path.name.startswith("blob-")),
+        "files": sorted(path for path in paths_in(cache) if not path.name.startswith("blob-")),
     }
 
 
