@@ -132,10 +132,17 @@ def test_an_entry_that_no_file_could_match_is_refused(ada, kind, field):
         ada.execute("true", **workspace(entry))
 
 
-def test_waiting_cells_are_bounded_and_expire(stack, cache):
-    stack.configure(sandbox={"queue": {"max_running": 2}, "cache_max_idle": "2s"})
+def test_only_so_many_cells_wait(stack, cache):
+    stack.configure(sandbox={"queue": {"max_running": 2}})
     stack.address("sandbox")
     for number in range(6):
-        stack.user(user=f"u{number}").execute("true", **workspace(data=b"private"))
-        assert len(list(cache.glob("*/mount-*"))) <= 2 + 4  # And those on their way in or out.
+        before = waiting_jails(stack)
+        stack.user(user=f"u{number}").execute("true")
+        wait_until(lambda before=before: waiting_jails(stack) - before)
+    wait_until(lambda: len(list(cache.glob("*/mount-*"))) == len(waiting_jails(stack)) == 2)
+
+
+def test_a_waiting_cell_expires(stack, ada, cache):
+    stack.configure(sandbox={"cache_max_idle": "1s"})
+    ada.execute("true", **workspace(data=b"private"))
     wait_until(lambda: not list(cache.glob("*/mount-*")) and not waiting_jails(stack))
