@@ -14,22 +14,23 @@ from pathlib import Path
 import grpc
 import yaml
 
+from tests.support.cache import CACHE
 from tests.support.stack import scratch_stack
 
 LABELS = yaml.safe_load((Path(__file__).parent / "data" / "skill_requests.yaml").read_text())
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deft" / "public-skills"
+CLONE = CACHE / "public-skills"
 FRONTMATTER = re.compile(rb"\A.*?---.*?\n---[^\n]*\n", re.S)
 
 
 def git(*arguments):
     return subprocess.run(
-        ["git", "-C", CACHE, *arguments], check=True, stdout=subprocess.PIPE
+        ["git", "-C", CLONE, *arguments], check=True, stdout=subprocess.PIPE
     ).stdout
 
 
 def public_skills():
     """Each SKILL.md, which is all that a search reads."""
-    CACHE.mkdir(parents=True, exist_ok=True)
+    CLONE.mkdir(parents=True, exist_ok=True)
     git("init", "--quiet", "--bare")
     for source in LABELS["sources"]:
         commit = source["commit"]

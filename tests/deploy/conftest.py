@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 from tests.deploy.cluster import Cluster
@@ -7,16 +5,14 @@ from tests.deploy.containers import Engine
 from tests.deploy.release import Release
 from tests.support import sales_double
 from tests.support.postgres import Postgres
-from tests.support.scripted_model import ScriptedModel
+from tests.support.scripted_model import ScriptedModel, serving
 
 
 @pytest.fixture
 def model():
     """A scripted test double that follows the sales example."""
-    with ScriptedModel(sales_double.next_step) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(ScriptedModel(sales_double.next_step)) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -2,19 +2,19 @@
 
 import hashlib
 import json
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.cache import CACHE
+
 PACKAGES = ("deepagents==0.7.32", "langchain-openai==1.8.11", "langgraph-checkpoint-sqlite==3.1.2")
 
 
 def peer_python():
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deft"
-    folder = cache / f"deep-agents-{hashlib.sha256(' '.join(PACKAGES).encode()).hexdigest()[:12]}"
+    folder = CACHE / f"deep-agents-{hashlib.sha256(' '.join(PACKAGES).encode()).hexdigest()[:12]}"
     if not (folder / "complete").exists():
         print(f"Installing Deep Agents in {folder}", file=sys.stderr)
         subprocess.run(["/usr/bin/python3", "-m", "venv", "--clear", folder], check=True)

@@ -5,11 +5,10 @@ import hashlib
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import rattler
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deft"
+from tests.support.cache import CACHE
 
 
 async def _install_node(prefix):

@@ -9,7 +9,7 @@ import pytest
 import deft
 from tests.python.installed.support import point_at
 from tests.support.proxy import TamperingProxy
-from tests.support.scripted_model import ScriptedModel
+from tests.support.scripted_model import ScriptedModel, serving
 from tests.support.stack import Stack
 
 
@@ -24,10 +24,8 @@ def _no_outside_settings(monkeypatch):
 @pytest.fixture
 def model():
     """A scripted test double."""
-    with ScriptedModel() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(ScriptedModel()) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
