@@ -3,34 +3,30 @@ deft_library(deft_agent
     assembly/agents.cc assembly/peer_checks.cc assembly/peers.cc assembly/tool_choice.cc
     evaluation/evaluator.cc evaluation/plan.cc evaluation/trial.cc
     files/access_policy.cc files/caller_files.cc files/file_tree.cc files/glob.cc files/layout.cc
-    files/merge.cc files/skill_packing.cc files/volume_mount.cc
-    http/event_stream.cc
+    files/merge.cc files/shipment.cc files/skill_packing.cc files/volume_mount.cc
     loop/conversation.cc loop/feed.cc loop/history.cc loop/loop.cc loop/model.cc loop/model_calls.cc
-    loop/requests.cc loop/run.cc loop/run_table.cc loop/runner.cc loop/tokens.cc loop/tool.cc
-    loop/transcript.cc loop/watch.cc
+    loop/run.cc loop/run_table.cc loop/tokens.cc loop/tool.cc loop/transcript.cc
     mcp/http_transport.cc mcp/mcp_tool.cc mcp/server.cc mcp/session.cc mcp/stdio_transport.cc
     middleware/approvals.cc middleware/budget.cc middleware/telemetry.cc
     middleware/context/compaction.cc middleware/context/offload.cc middleware/context/summarizer.cc
-    middleware/memory/consolidation.cc middleware/memory/consolidator.cc
-    middleware/memory/memory_middleware.cc
-    middleware/skills/allowed_tools.cc middleware/skills/catalog.cc
-    middleware/skills/configured_source.cc middleware/skills/disclosure.cc
-    middleware/skills/folder_source.cc middleware/skills/index_watch.cc
-    middleware/skills/instructions.cc middleware/skills/library.cc middleware/skills/own_source.cc
-    middleware/skills/registry_source.cc middleware/skills/registry_view.cc
-    middleware/skills/resolution.cc middleware/skills/revocation.cc
-    middleware/skills/search_skills.cc middleware/skills/shortlist.cc
-    middleware/skills/skills_middleware.cc middleware/skills/skills_mount.cc
-    middleware/skills/source.cc middleware/skills/trial_source.cc
+    middleware/memory/consolidation.cc middleware/memory/memory_middleware.cc
+    middleware/skills/allowed_tools.cc middleware/skills/instructions.cc middleware/skills/pins.cc
+    middleware/skills/revocation.cc middleware/skills/skills_middleware.cc
     middleware/tools/toolbox.cc middleware/tools/tools_middleware.cc
     models/anthropic_reply.cc models/anthropic_request.cc models/chat_reply.cc
-    models/chat_request.cc models/fallback.cc models/http_model.cc models/model_span.cc
-    models/replay.cc models/reply_decoder.cc models/responses_reply.cc models/responses_request.cc
-    models/retry.cc
+    models/chat_request.cc models/event_stream.cc models/fallback.cc models/http_model.cc
+    models/model_span.cc models/replay.cc models/reply_decoder.cc models/responses_reply.cc
+    models/responses_request.cc models/retry.cc
+    runs/consolidator.cc runs/requests.cc runs/runner.cc runs/watch.cc
+    skills/catalog.cc skills/disclosure.cc skills/library.cc skills/resolution.cc
+    skills/search_skills.cc skills/shortlist.cc skills/skills_mount.cc
+    skills/sources/configured_source.cc skills/sources/folder_source.cc
+    skills/sources/index_watch.cc skills/sources/own_source.cc skills/sources/registry_source.cc
+    skills/sources/registry_view.cc skills/sources/source.cc skills/sources/trial_source.cc
     store/blobs.cc store/database_store.cc store/locked_thread.cc store/migrations.cc
-    store/replicas.cc store/volumes.cc
+    store/replicas.cc store/runs.cc store/thread_key.cc store/volumes.cc
     subagents/response_schema.cc subagents/task_tool.cc
-    tools/command_hints.cc tools/execute.cc tools/file_tool.cc tools/images.cc tools/parameters.cc
+    tools/command_result.cc tools/execute.cc tools/file_tool.cc tools/images.cc tools/parameters.cc
     tools/read_file.cc tools/run_skill_script.cc tools/search_threads.cc tools/search_tools.cc
     tools/shell.cc tools/submit_skill.cc tools/todos.cc tools/write_tools.cc
     trace/run_log.cc

@@ -19,8 +19,9 @@
 namespace deft::agent {
 namespace {
 
-// These mostly wait for the disk, and the more of them wait together, the more share one sync.
+// Both kinds mostly wait for the store.
 constexpr size_t kDiskThreads = 8;
+constexpr size_t kBulkThreads = 8;
 
 // Prints a line of JSON for each model.
 Status CheckModels(const PeerChecks& peer_checks, Workers& tasks) {
@@ -60,7 +61,7 @@ Status RunService(const Launch& launch) {
                    Admission::Create(launch.config, config.server(), kAgentName));
 
   Workers disk(kDiskThreads);
-  Workers bulk(kDiskThreads);
+  Workers bulk(kBulkThreads);
   Workers key_fetcher(1);
   Workers tasks(std::clamp(std::thread::hardware_concurrency(), 2U, 16U));
   HttpClient http(tasks.NewStrand());
@@ -73,7 +74,7 @@ Status RunService(const Launch& launch) {
   ASSIGN_OR_RETURN(auto database, postgres_url.empty() ? OpenRocks(config.data_dir())
                                                        : OpenPostgres(postgres_url));
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
-                   OpenStore(std::move(database), ProcessName(), Tenants(launch.config)));
+                   OpenStore(std::move(database), ProcessName(), Tenants(launch.config), disk));
   Feed feed;
   const RunServices services{*store, disk, bulk, feed};
   RunTable table(config.max_runs() > 0 ? config.max_runs() : 10'000);

@@ -11,6 +11,7 @@
 
 namespace deft::cli {
 
+// Returns the exit status, or an error for main to print.
 using Command = std::function<StatusOr<int>()>;
 
 // Commands that share one set of options, and of which the command line chooses at most one.
@@ -55,13 +56,14 @@ inline void AddRepeated(CLI::App& command, const std::string& name,
   command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
-// run, chat, threads, files, memory, and part of admin, which must have been added.
-void AddAgentCommands(CLI::App& app, Command& chosen);
-
-// trace and receipt.
+// Each is in its folder's command_line.cc. `skill` and `admin` are the families that they share.
+void AddAgentCommands(CLI::App& app, CLI::App& admin, Command& chosen);
+void AddDevCommands(CLI::App& app, Command& chosen);
+void AddDoctorCommand(CLI::App& app, Command& chosen);
+void AddEvalCommand(CLI::App& app, Command& chosen);
+void AddExecCommand(CLI::App& app, Command& chosen);
 void AddRecordCommands(CLI::App& app, Command& chosen);
-
-// namespace, admin, and the commands of `skill` that need a registry.
-void AddRegistryCommands(CLI::App& app, CLI::App& skill, Command& chosen);
+void AddRegistryCommands(CLI::App& app, CLI::App& skill, CLI::App& admin, Command& chosen);
+void AddSkillCommands(CLI::App& skill, Command& chosen);
 
 }  // namespace deft::cli

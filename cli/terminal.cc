@@ -8,6 +8,7 @@
 #include <iostream>
 #include <utility>
 
+#include "common/base/host_file.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 
@@ -56,6 +57,21 @@ void PrintTable(std::vector<std::string> heading, std::vector<std::vector<std::s
   }
   rows.insert(rows.begin(), std::move(heading));
   PrintTable(rows);
+}
+
+void PrintResult(const google::protobuf::Message& message, std::string_view in_words,
+                 bool as_json) {
+  as_json ? PrintJson(message) : PrintLine(in_words);
+}
+
+// Opening /dev/stdin would fail where it is a socket.
+StatusOr<std::string> ReadStandardInput(size_t max_bytes) {
+  return Descriptor(dup(STDIN_FILENO)).ReadAll("standard input", max_bytes);
+}
+
+int WrongUsage(std::string_view why) {
+  PrintNote(fmt::format("deft: {}", why));
+  return kWrongUsage;
 }
 
 bool CanAsk() { return isatty(STDIN_FILENO) == 1; }

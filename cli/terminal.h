@@ -27,6 +27,9 @@ void PrintNote(std::string_view line);
 // One line of JSON, with the field names of the .proto files.
 void PrintJson(const google::protobuf::Message& message);
 
+// One or the other.
+void PrintResult(const google::protobuf::Message& message, std::string_view in_words, bool as_json);
+
 // Rows in aligned columns.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 void PrintTable(std::vector<std::string> heading, std::vector<std::vector<std::string>> rows,
@@ -34,6 +37,9 @@ void PrintTable(std::vector<std::string> heading, std::vector<std::vector<std::s
 
 // Whether a person is at standard input.
 bool CanAsk();
+
+// RESOURCE_EXHAUSTED: there is more than `max_bytes`.
+StatusOr<std::string> ReadStandardInput(size_t max_bytes);
 
 // The next line of standard input. A person is shown `question` first.
 //
@@ -48,6 +54,9 @@ std::string_view ShortDigest(std::string_view digest);
 
 // To the minute, in this machine's time zone.
 std::string ShortTime(const google::protobuf::Timestamp& time);
+
+// For flags that do not go together. Prints why, and returns the exit status.
+int WrongUsage(std::string_view why);
 
 // Prints the error, if there is one, and returns the exit status.
 int Report(const Status& status);

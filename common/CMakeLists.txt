@@ -1,11 +1,11 @@
 deft_library(deft_common
   SOURCES
-    async/notifier.cc async/task.cc async/workers.cc
+    async/notifier.cc async/single_flight.cc async/task.cc async/workers.cc
     attest/audit.cc attest/index.cc attest/receipt.cc attest/release.cc attest/statement.cc
     attest/trust.cc
     auth/issuer.cc auth/jwks.cc auth/jws.cc auth/token.cc
     base/host_file.cc base/json.cc base/line_diff.cc base/log.cc base/process.cc base/proto.cc
-    base/scratch.cc base/secrets.cc base/status.cc base/text.cc base/tokens.cc base/yaml.cc
+    base/scratch.cc base/secrets.cc base/status.cc base/text.cc base/token_count.cc base/yaml.cc
     clients/memory_host.cc clients/registry_client.cc clients/sandbox_client.cc
     command/limits.cc command/remarks.cc
     config/config_file.cc config/config_writer.cc
@@ -17,15 +17,15 @@ deft_library(deft_common
     search/words.cc
     skill/bundle.cc skill/diagnostic.cc skill/folder.cc skill/frontmatter.cc
     skill/frontmatter_syntax.cc skill/manifest.cc skill/needs.cc skill/pack.cc skill/version.cc
-    storage/database.cc storage/format.cc storage/postgres.cc storage/postgres_connection.cc
-    storage/rocks.cc
+    storage/database.cc storage/format.cc storage/group_committer.cc storage/postgres.cc
+    storage/postgres_connection.cc storage/rocks.cc
     telemetry/metrics.cc telemetry/probe_server.cc telemetry/span.cc telemetry/span_exporter.cc
   LINK
     deft_proto Boost::json CURL::libcurl gRPC::grpc++_reflection ICU::uc OpenSSL::Crypto
     PkgConfig::jwt PkgConfig::libre2 RocksDB::rocksdb-shared yaml-cpp)
 target_link_libraries(deft_common PRIVATE
   CLI11::CLI11 PkgConfig::httplib PkgConfig::prometheus PostgreSQL::PostgreSQL spdlog::spdlog
-  SQLite::SQLite3)
+  ${STEMMER_LIBRARY})
 
 # dtl 1.20 has a member function that cannot compile. Nothing calls it, so this leaves it unread.
 set_source_files_properties(base/line_diff.cc PROPERTIES

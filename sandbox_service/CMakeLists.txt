@@ -11,15 +11,17 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/init_program.cc PROPERTI
 
 deft_library(deft_sandbox
   SOURCES
+    account.cc cells.cc executor.cc queue.cc settings.cc
     cache/blob_transfer.cc cache/disk_cache.cc cache/service_root.cc
-    command/check.cc command/limit_policy.cc command/output.cc command/plan.cc command/script.cc
-    cells.cc executor.cc queue.cc
+    command/complete.cc command/limit_policy.cc command/output.cc command/plan.cc command/receipt.cc
+    command/script.cc
     grants/address_rule.cc grants/domain.cc grants/grant_table.cc grants/masker.cc grants/proxy.cc
-    jail/account.cc jail/cgroup.cc jail/disk_use.cc jail/jail.cc jail/jail_process.cc
-    jail/policy.cc jail/seccomp.cc jail/watchdog.cc ${CMAKE_CURRENT_BINARY_DIR}/init_program.cc
+    jail/cgroup.cc jail/disk_use.cc jail/jail.cc jail/jail_process.cc jail/policy.cc jail/runtime.cc
+    jail/seccomp.cc jail/watchdog.cc
     mounts/changes.cc mounts/file_stamp.cc mounts/layout.cc mounts/mount_copy.cc
-    mounts/private_mounts.cc mounts/skill_mount.cc mounts/skill_mounts.cc
+    mounts/private_mounts.cc mounts/skill_mount.cc mounts/skill_verifier.cc
     runtimes/inventory.cc runtimes/runtimes.cc
+    ${CMAKE_CURRENT_BINARY_DIR}/init_program.cc
   LINK deft_common PkgConfig::seccomp)
 add_dependencies(deft_sandbox deft-jail-init)
 

@@ -63,7 +63,7 @@ std::unique_ptr<Cell> CellPool::TakeUsed() {
   return cell;
 }
 
-Status CellPool::Prepare(Cell& cell) const {
+Status CellPool::Renew(Cell& cell) const {
   cell.jail.reset();
   RETURN_IF_ERROR(cell.mounts.Renew());
   // A read-only path is bound over a file that the next command may replace.
@@ -89,12 +89,12 @@ void CellPool::Tend(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     std::unique_ptr<Cell> cell = TakeUsed();
     if (cell == nullptr) return;
-    if (const Status prepared = Prepare(*cell); prepared.ok()) {
+    if (const Status renewed = Renew(*cell); renewed.ok()) {
       cell->idle_since = absl::Now();
       const MutexLock lock(mutex_);
       idle_.push_back(std::move(cell));
     } else {
-      Log(LogLevel::kWarning, "cannot prepare for the next command: {}", MessageOf(prepared));
+      Log(LogLevel::kWarning, "cannot prepare for the next command: {}", MessageOf(renewed));
     }
     Trim();
   }

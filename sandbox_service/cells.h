@@ -53,7 +53,7 @@ class CellPool {
 
   std::unique_ptr<Cell> TakeIdle(const std::string& owner, const Trees& trees);
   std::unique_ptr<Cell> TakeUsed();
-  Status Prepare(Cell& cell) const;
+  Status Renew(Cell& cell) const;
   void Trim();
   void Tend(const std::stop_token& stop);
 

@@ -7,14 +7,13 @@
 #include <absl/time/clock.h>
 
 #include "common/attest/receipt.h"
-#include "common/base/limits.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/config/config_file.h"
-#include "common/files/path.h"
 #include "common/telemetry/metrics.h"
-#include "sandbox_service/command/check.h"
+#include "sandbox_service/command/complete.h"
 #include "sandbox_service/command/output.h"
+#include "sandbox_service/command/receipt.h"
 #include "sandbox_service/command/script.h"
 
 namespace deft::sandbox {
@@ -29,74 +28,9 @@ struct CommandExecutor::Prepared {
 
 namespace {
 
-constexpr size_t kMaxSkillsInReceipt = 100;
-
-uint64_t CacheBytes(const v1::SandboxConfig& config) {
-  return config.cache_bytes() > 0 ? config.cache_bytes() : 4 * kGiB;
-}
-
-absl::Duration MaxIdle(const v1::SandboxConfig& config) {
-  return DurationOr(config.cache_max_idle(), absl::Hours(1));
-}
-
 Status Authorize(const Caller& caller) {
   if (caller.via_agent || caller.via_registry) return OkStatus();
   return caller.Require(kExecutorRole, "using the sandbox");
-}
-
-Status CheckHidden(const v1::SandboxConfig& config, const fs::path& cache,
-                   const std::vector<Runtime>& runtimes) {
-  std::vector<fs::path> private_paths = {cache, config.signing_key_file(),
-                                         config.server().tls_key_file()};
-  for (const v1::SkillGrant& grant : config.grants()) {
-    for (const auto& [name, source] : grant.secrets())
-      private_paths.emplace_back(source.value_file());
-  }
-  for (const Runtime& runtime : runtimes) {
-    for (const fs::path& path : private_paths) {
-      if (path.empty() || !runtime.Exposes(path)) continue;
-      return InvalidArgument("{} is in the runtime {}, where every command can read it",
-                             path.string(), runtime.name());
-    }
-  }
-  return OkStatus();
-}
-
-StatusOr<v1::StartedScript> FindScript(const std::string& path, const SkillMount* skills,
-                                       const PrivateMounts& mounts, const Runtime& runtime) {
-  v1::FileEntry file;
-  std::string content;
-  if (skills != nullptr && IsBelow(path, kSkillsPath)) {
-    ASSIGN_OR_RETURN(std::tie(file, content), skills->Read(path.substr(kSkillsPath.size() + 1)));
-  } else {
-    fs::path copy;
-    ASSIGN_OR_RETURN(std::tie(file, copy), mounts.FindFile(path));
-    ASSIGN_OR_RETURN(content, ReadHostFile(copy, kMaxFileBytes));
-    if (Digest::Of(content).text() != file.digest())
-      return DataLoss("the copy of {} is damaged", Quote(path));
-  }
-  ASSIGN_OR_RETURN(const auto interpreter,
-                   InterpreterOf(path, content, file.executable(), runtime));
-  v1::StartedScript script;
-  script.set_path(path);
-  script.set_digest(file.digest());
-  script.mutable_interpreter()->Add(interpreter.begin(), interpreter.end());
-  return script;
-}
-
-// The part of a receipt that repeats the request.
-v1::Receipt BeginReceipt(const Caller& caller, const v1::Command& command) {
-  v1::Receipt receipt;
-  receipt.set_tenant(caller.tenant);
-  receipt.set_user(caller.user);
-  receipt.set_via_agent(caller.via_agent);
-  receipt.set_via_registry(caller.via_registry);
-  receipt.set_run_id(command.run_id());
-  receipt.set_call_id(command.call_id());
-  receipt.set_command_digest(CommandDigest(ArgumentsOf(command)).text());
-  receipt.set_skill_set_digest(command.skill_set_digest());
-  *receipt.mutable_inputs() = command.mounts();
-  return receipt;
 }
 
 void Measure(const v1::Receipt& receipt) {
@@ -106,29 +40,7 @@ void Measure(const v1::Receipt& receipt) {
                  FromProto(receipt.end_time()) - FromProto(receipt.start_time()));
 }
 
-void ListSkills(const SkillMount& mount, const Purpose& purpose, v1::Receipt& receipt) {
-  receipt.set_skill_count(mount.skills().size());
-  if (mount.skills().size() <= kMaxSkillsInReceipt) {
-    receipt.mutable_skills()->Add(mount.skills().begin(), mount.skills().end());
-    return;
-  }
-  for (const std::string& name : purpose.skills) {
-    if (const v1::ReceiptSkill* skill = mount.Find(name)) *receipt.add_skills() = *skill;
-  }
-}
-
 }  // namespace
-
-StatusOr<Settings> Settings::Load(const v1::Config& config) {
-  const v1::SandboxConfig& own = config.sandbox();
-  ASSIGN_OR_RETURN(SigningKey key, SigningKey::Load(own.signing_key_file()));
-  Settings settings{own, std::move(key)};
-  ASSIGN_OR_RETURN(settings.trust, Trust::Load(config.trust()));
-  ASSIGN_OR_RETURN(settings.limits, LimitPolicy::Load(own));
-  ASSIGN_OR_RETURN(settings.grants, GrantTable::Load(own));
-  ASSIGN_OR_RETURN(settings.network, NetworkRules::Load(own));
-  return settings;
-}
 
 CommandExecutor::CommandExecutor(Settings settings, ServiceRoot root, Jailer jailer,
                                  std::vector<Runtime> runtimes)
@@ -138,11 +50,11 @@ CommandExecutor::CommandExecutor(Settings settings, ServiceRoot root, Jailer jai
       runtimes_(std::move(runtimes), jailer_),
       planner_(runtimes_, settings_.limits, settings_.grants),
       queue_(settings_.config.queue()),
-      cache_(root_.path(), CacheBytes(settings_.config), MaxIdle(settings_.config)),
-      skill_mounts_(settings_.trust, settings_.config.allow_unsigned()),
+      cache_(root_.path(), settings_.max_cache_bytes(), settings_.cache_idle_timeout()),
+      verifier_(settings_.trust, settings_.config.allow_unsigned()),
       cells_(jailer_, {.cells = queue_.max_running(),
-                       .bytes = CacheBytes(settings_.config) / 4,
-                       .idle = std::min(MaxIdle(settings_.config), absl::Minutes(1))}) {}
+                       .bytes = settings_.max_cache_bytes() / 4,
+                       .idle = std::min(settings_.cache_idle_timeout(), absl::Minutes(1))}) {}
 
 StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(Settings settings) {
   const v1::SandboxConfig& config = settings.config;
@@ -154,7 +66,7 @@ StatusOr<std::unique_ptr<CommandExecutor>> CommandExecutor::Create(Settings sett
   if (error) return FailedPrecondition("{}: TMPDIR: {}", kRemedy, error.message());
   ASSIGN_OR_RETURN(ServiceRoot root, Annotate(ServiceRoot::Create(parent), kRemedy));
   ASSIGN_OR_RETURN(std::vector<Runtime> runtimes, LoadRuntimes(config, root.path()));
-  RETURN_IF_ERROR(CheckHidden(config, parent, runtimes));
+  RETURN_IF_ERROR(settings.CheckHidden(parent, runtimes));
   ASSIGN_OR_RETURN(Jailer jailer, Jailer::Create(config.cgroup_dir()));
 
   std::unique_ptr<CommandExecutor> executor(new CommandExecutor(
@@ -199,6 +111,9 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
   if (absl::IsDataLoss(prepared.status())) prepared = Prepare(command, caller, blobs);
   RETURN_IF_ERROR(prepared.status());
   const Plan& plan = prepared->plan;
+  Cell& cell = *prepared->cell;
+  RETURN_IF_ERROR(EnsureJail(cell, plan));
+
   v1::ExecuteResponse response;
   *response.mutable_started() = plan.Announce();
   peer.Write(response);
@@ -206,14 +121,9 @@ Status CommandExecutor::Execute(const Caller& caller, Peer& peer) {
       !(peer.Read(request) && request.confirmed()))
     return Cancelled("the caller did not confirm the command, so it did not run");
 
-  v1::Receipt receipt = BeginReceipt(caller, command);
-  Cell& cell = *prepared->cell;
-  if (cell.skills != nullptr) ListSkills(*cell.skills, prepared->purpose, receipt);
+  v1::Receipt receipt = BeginReceipt(caller, command, prepared->purpose, plan, cell.skills.get());
   if (!command.script().empty()) *receipt.mutable_script() = prepared->script;
-  receipt.set_runtime(plan.runtime->name());
-  *receipt.mutable_limits() = plan.limits;
   receipt.set_enforcement(jailer_.enforcement());
-  *receipt.mutable_grants() = response.started().grants();
 
   const Masker secrets(plan.secrets);
   *receipt.mutable_start_time() = ToProto(absl::Now());
@@ -235,7 +145,7 @@ StatusOr<CommandExecutor::Prepared> CommandExecutor::Prepare(const v1::Command& 
   Purpose purpose = Purpose::Of(command, caller);
   std::shared_ptr<const SkillMount> skills;
   if (!command.skill_set_digest().empty()) {
-    ASSIGN_OR_RETURN(skills, skill_mounts_.Prepare(command, caller, purpose.skills, blobs));
+    ASSIGN_OR_RETURN(skills, verifier_.Mount(command, caller, purpose.skills, blobs));
   }
   ASSIGN_OR_RETURN(Plan plan, planner_.Make(command, caller, purpose, skills.get()));
   ASSIGN_OR_RETURN(const Trees trees, ReadTrees(command, blobs));
@@ -264,25 +174,24 @@ Status CommandExecutor::Run(const v1::Command& command, Prepared& prepared, cons
                             Peer& peer, v1::Outcome& outcome) const {
   const Plan& plan = prepared.plan;
   Cell& cell = *prepared.cell;
-  RETURN_IF_ERROR(EnsureJail(cell, plan));
-  JailCommand order{.limits = plan.limits,
-                    .argv = ArgumentsOf(command),
-                    .environment = plan.secrets,
-                    .writable_bytes = cell.mounts.writable_bytes()};
+  JailCommand jailed{.limits = plan.limits,
+                     .argv = ArgumentsOf(command),
+                     .environment = plan.secrets,
+                     .writable_bytes = cell.mounts.writable_bytes()};
   const bool has_grants = !plan.secrets.empty() || !plan.domains.empty();
-  order.environment.merge(ImportPaths(prepared.script, has_grants, *plan.runtime));
+  jailed.environment.merge(ImportPaths(prepared.script, has_grants, *plan.runtime));
   const auto& interpreter = prepared.script.interpreter();
-  order.argv.insert(order.argv.begin(), interpreter.begin(), interpreter.end());
+  jailed.argv.insert(jailed.argv.begin(), interpreter.begin(), interpreter.end());
   std::optional<Proxy> proxy;
-  order.serve_proxy = [&](Descriptor listener) {
+  jailed.serve_proxy = [&](Descriptor listener) {
     proxy.emplace(std::move(listener), settings_.network, plan.domains);
   };
 
   if (trusts_stamps_) cell.mounts.Settle();
   OutputRelay output(peer, secrets, plan.limits.output_bytes());
   ASSIGN_OR_RETURN(const JailExit exit,
-                   cell.jail->Run(order, {.on_output = std::bind_front(&OutputRelay::Add, &output),
-                                          .has_cancelled = [&] { return peer.HasCancelled(); }}));
+                   cell.jail->Run(jailed, {.on_output = std::bind_front(&OutputRelay::Add, &output),
+                                           .has_cancelled = [&] { return peer.HasCancelled(); }}));
   outcome.set_termination(exit.termination);
   outcome.set_exit_code(exit.exit_code);
   std::move(output).Finish(outcome);
@@ -290,8 +199,9 @@ Status CommandExecutor::Run(const v1::Command& command, Prepared& prepared, cons
   // The command chose these names, and the proxy has put them in lower case.
   Variables lowered = plan.secrets;
   for (auto& [name, value] : lowered) value = ToLower(value);
+  Masker masker(lowered);
   for (v1::Connection& connection : proxy->Stop()) {
-    connection.set_destination(Masker(lowered).Mask(connection.destination()));
+    connection.set_destination(masker.Mask(connection.destination()));
     *outcome.add_connections() = std::move(connection);
   }
   return OkStatus();

@@ -4,30 +4,16 @@
 
 #include "common/auth/caller.h"
 #include "common/base/status.h"
-#include "common/crypto/keys.h"
-#include "deft/v1/config.pb.h"
 #include "sandbox_service/cache/service_root.h"
 #include "sandbox_service/cells.h"
 #include "sandbox_service/command/plan.h"
 #include "sandbox_service/grants/masker.h"
-#include "sandbox_service/grants/proxy.h"
-#include "sandbox_service/mounts/skill_mounts.h"
+#include "sandbox_service/mounts/skill_verifier.h"
 #include "sandbox_service/peer.h"
 #include "sandbox_service/queue.h"
+#include "sandbox_service/settings.h"
 
 namespace deft::sandbox {
-
-// All of the configuration that the service's own account may be unable to read.
-struct Settings {
-  static StatusOr<Settings> Load(const v1::Config& config);
-
-  v1::SandboxConfig config;
-  SigningKey key;
-  Trust trust;
-  LimitPolicy limits;
-  GrantTable grants;
-  NetworkRules network;
-};
 
 // What the sandbox does, apart from gRPC. sandbox.proto gives the contract. Thread-safe.
 class CommandExecutor {
@@ -61,7 +47,7 @@ class CommandExecutor {
   const Planner planner_;
   FairQueue queue_;
   DiskCache cache_;
-  SkillMounts skill_mounts_;
+  SkillVerifier verifier_;
   const bool trusts_stamps_ = FileStamp::CanBeTrustedIn(root_.path());
   CellPool cells_;
 };

@@ -3,7 +3,7 @@
 #include "common/base/proto.h"
 #include "common/crypto/certificates.h"
 #include "common/rpc/serve.h"
-#include "sandbox_service/jail/account.h"
+#include "sandbox_service/account.h"
 #include "sandbox_service/rpc/sandbox_service.h"
 
 namespace deft::sandbox {
@@ -26,7 +26,7 @@ Status Run(const Launch& launch) {
   ASSIGN_OR_RETURN(const auto executor, CommandExecutor::Create(std::move(settings)));
   if (launch.check_only) return OkStatus();
   SandboxService service(*executor, *admission,
-                         DurationOr(config.queue().max_stall(), absl::Minutes(1)));
+                         DurationOr(config.queue().stall_timeout(), absl::Minutes(1)));
   return Serve(launch, listener, service, v1::SandboxService::service_full_name(),
                {.is_ready = [&] { return executor->Probe(); }});
 }

@@ -26,22 +26,22 @@ FairQueue::FairQueue(const v1::QueueConfig& config)
                                   ? config.max_running_per_tenant()
                                   : max_running_ - max_running_ / 4),
       max_waiting_(config.has_max_waiting() ? config.max_waiting() : 256),
-      max_wait_(DurationOr(config.max_wait(), absl::Minutes(2))) {
+      wait_timeout_(DurationOr(config.wait_timeout(), absl::Minutes(2))) {
   for (const char* state : {"running", "waiting"}) Count(state, 0);
 }
 
 StatusOr<FairQueue::Place> FairQueue::Enter(const std::string& tenant,
                                             const std::function<bool()>& has_cancelled) {
-  const absl::Time deadline = absl::Now() + max_wait_;
+  const absl::Time deadline = absl::Now() + wait_timeout_;
   Waiter waiter;
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   tenants_[tenant].waiters.push_back(&waiter);
   ++waiting_;
   Admit();
   Trim(tenants_[tenant]);
   Count("waiting", 1);
   while (waiter.state == Waiter::State::kWaiting && !has_cancelled() && absl::Now() < deadline)
-    waiter.changed.wait_for(lock, kCancelCheckInterval);
+    waiter.changed.wait_for(mutex_, kCancelCheckInterval);
   Count("waiting", -1);
   if (waiter.state == Waiter::State::kAdmitted)
     return Place(nullptr, [this, tenant](void*) { Leave(tenant); });
@@ -53,16 +53,16 @@ StatusOr<FairQueue::Place> FairQueue::Enter(const std::string& tenant,
                              max_waiting_);
   if (has_cancelled()) return Cancelled("the caller cancelled the command");
   return ResourceExhausted("the sandbox is busy, and the command has waited {}; try again",
-                           absl::FormatDuration(max_wait_));
+                           absl::FormatDuration(wait_timeout_));
 }
 
 size_t FairQueue::waiting() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return waiting_;
 }
 
 void FairQueue::Leave(const std::string& tenant) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   --tenants_[tenant].running;
   --running_;
   Count("running", -1);

@@ -6,11 +6,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include <absl/time/time.h>
 
+#include "common/base/mutex.h"
 #include "common/base/status.h"
 #include "deft/v1/config.pb.h"
 
@@ -40,7 +40,7 @@ class FairQueue {
     enum class State { kWaiting, kAdmitted, kPushedOut };
 
     State state = State::kWaiting;
-    std::condition_variable changed;
+    std::condition_variable_any changed;
   };
 
   struct Tenant {
@@ -51,22 +51,20 @@ class FairQueue {
 
   void Leave(const std::string& tenant);
 
-  // These need the lock.
-  void Admit();
-  void Trim(Tenant& newcomer);
-  void ForgetIfIdle(const std::string& tenant);
+  void Admit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Trim(Tenant& newcomer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ForgetIfIdle(const std::string& tenant) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t max_running_;
   const size_t max_running_per_tenant_;
   const size_t max_waiting_;
-  const absl::Duration max_wait_;
+  const absl::Duration wait_timeout_;
 
-  // Guards what follows, and every Waiter. A plain mutex, for the condition variables.
-  mutable std::mutex mutex_;
-  std::map<std::string, Tenant> tenants_;
-  size_t running_ = 0;
-  size_t waiting_ = 0;
-  uint64_t turns_ = 0;
+  mutable Mutex mutex_;  // It guards every Waiter too.
+  std::map<std::string, Tenant> tenants_ ABSL_GUARDED_BY(mutex_);
+  size_t running_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t waiting_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t turns_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace deft::sandbox

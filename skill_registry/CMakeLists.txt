@@ -1,12 +1,14 @@
 deft_library(deft_registry
   SOURCES
-    catalog.cc finder.cc namespaces.cc policy.cc releases.cc submissions.cc
-    admin/backup.cc admin/integrity.cc admin/rotation.cc
-    gate/advice.cc gate/gate.cc gate/overlap.cc gate/sandboxed_checks.cc gate/sarif.cc gate/sbom.cc
-    gate/scan.cc gate/scan_rules.cc
+    names.cc
+    access/namespaces.cc access/policy.cc
+    admin/backup.cc admin/integrity.cc admin/restore.cc admin/rotation.cc
+    calls/catalog.cc calls/finder.cc calls/releases.cc calls/submissions.cc
+    gate/advice.cc gate/gate.cc gate/overlap.cc gate/packages.cc gate/sandboxed_checks.cc
+    gate/sarif.cc gate/sbom.cc gate/scan.cc gate/scan_rules.cc
     hosting/mcp_endpoint.cc hosting/mcp_skills.cc hosting/shelf.cc hosting/sites.cc
     hosting/well_known.cc hosting/yaml_to_json.cc
-    release/blockers.cc release/index_signer.cc release/transitions.cc release/versioning.cc
+    lifecycle/blockers.cc lifecycle/index_signer.cc lifecycle/transitions.cc lifecycle/versioning.cc
     store/namespace.cc store/skill_store.cc
   LINK deft_common LibArchive::LibArchive OpenSSL::SSL PkgConfig::httplib tomlplusplus::tomlplusplus)
 

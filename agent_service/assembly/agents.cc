@@ -10,10 +10,10 @@
 #include "agent_service/middleware/context/offload.h"
 #include "agent_service/middleware/memory/consolidation.h"
 #include "agent_service/middleware/memory/memory_middleware.h"
-#include "agent_service/middleware/skills/search_skills.h"
 #include "agent_service/middleware/skills/skills_middleware.h"
 #include "agent_service/middleware/telemetry.h"
 #include "agent_service/middleware/tools/tools_middleware.h"
+#include "agent_service/skills/search_skills.h"
 #include "agent_service/subagents/task_tool.h"
 #include "common/base/text.h"
 
@@ -100,7 +100,7 @@ class Assembler {
     }
     Parts parts;
     parts.run_budget.set_max_steps(config.max_steps() > 0 ? config.max_steps() : kDefaultMaxSteps);
-    parts.run_budget.set_max_tokens(config.max_tokens());
+    parts.run_budget.set_max_total_tokens(config.max_total_tokens());
     *parts.run_budget.mutable_max_time() = config.max_time();
     ASSIGN_OR_RETURN(parts.layout, Layout::Create(config));
     RETURN_IF_ERROR(AddOwnParts(config, parts));
@@ -185,10 +185,11 @@ class Assembler {
       RETURN_IF_ERROR(
           CheckKeys(config, true, {"description", "response_schema", "fork"}, "a fork"));
     } else {
-      RETURN_IF_ERROR(CheckKeys(config, false,
-                                {"mounts", "consolidation", "max_tokens", "max_time", "subagents",
-                                 "disable_general_purpose", "skill_refresh", "submit_to"},
-                                "a subagent"));
+      RETURN_IF_ERROR(
+          CheckKeys(config, false,
+                    {"mounts", "consolidation", "max_total_tokens", "max_time", "subagents",
+                     "disable_general_purpose", "skill_refresh", "submit_to"},
+                    "a subagent"));
       RETURN_IF_ERROR(AddOwnParts(config, parts));
       ASSIGN_OR_RETURN(parts.tools, ChooseChildTools(config, parts.layout, peers_, parts.tools));
       parts.own_steps = config.max_steps();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent_service/assembly/peers.h"
-#include "agent_service/loop/runner.h"
+#include "agent_service/runs/runner.h"
 #include "deft/v1/config.pb.h"
 
 namespace deft::agent {

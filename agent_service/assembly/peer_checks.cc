@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "agent_service/models/http_model.h"
-#include "common/base/check.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/clients/memory_host.h"
+#include "common/rpc/doctor_check.h"
 
 namespace deft::agent {
 namespace {
@@ -74,9 +74,8 @@ Task<v1::Check> PeerChecks::CheckModel(const std::string& name, std::stop_token 
   config.set_max_retries(0);
   *config.mutable_request_timeout() = ToProto(absl::Seconds(30));
   const std::shared_ptr<const Model> model = MakeHttpModel(name, config, http_).value();
-  auto message = std::make_shared<v1::Event>();
-  message->mutable_user_message()->set_text("Say OK.");
-  const ModelRequest request{.system_prompt = "Answer in one word.", .messages = {message}};
+  const ModelRequest request{.system_prompt = "Answer in one word.",
+                             .messages = {UserMessage(0, "Say OK.")}};
   const ModelObserver observer{.on_text = [](std::string_view) {}};
   const StatusOr<v1::AssistantMessage> reply = co_await model->Complete(request, observer, stop);
   if (!reply.ok()) {

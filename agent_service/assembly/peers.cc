@@ -12,8 +12,8 @@ namespace {
 
 Status AddServices(const v1::Config& config, Workers& tasks, Peers& peers) {
   const v1::AgentServiceConfig& service = config.agent_service();
-  ASSIGN_OR_RETURN(peers.platform,
-                   Annotate(Platform::Create(service.runtimes()), "agent_service.runtimes"));
+  ASSIGN_OR_RETURN(peers.platform, Annotate(Platform::Create(service.runtime_versions()),
+                                            "agent_service.runtime_versions"));
   if (!service.has_registry() && !service.has_sandbox()) return OkStatus();
   RETURN_IF_ERROR(RequireSetting(service.signing_key_file(), "agent_service.signing_key_file"));
   ASSIGN_OR_RETURN(SigningKey key, SigningKey::Load(service.signing_key_file()));

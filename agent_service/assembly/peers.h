@@ -5,9 +5,9 @@
 #include <string>
 
 #include "agent_service/loop/model.h"
+#include "agent_service/loop/service_tokens.h"
 #include "agent_service/mcp/server.h"
-#include "agent_service/middleware/skills/registry_view.h"
-#include "agent_service/service_tokens.h"
+#include "agent_service/skills/sources/registry_view.h"
 #include "common/clients/registry_client.h"
 #include "common/clients/sandbox_client.h"
 #include "common/http/http_client.h"

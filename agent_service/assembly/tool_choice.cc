@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "agent_service/middleware/context/compaction.h"
-#include "agent_service/middleware/skills/search_skills.h"
+#include "agent_service/skills/search_skills.h"
 #include "agent_service/tools/execute.h"
 #include "agent_service/tools/file_tool.h"
 #include "agent_service/tools/read_file.h"

@@ -8,8 +8,8 @@
 
 #include "agent_service/evaluation/plan.h"
 #include "agent_service/evaluation/trial.h"
-#include "agent_service/loop/requests.h"
-#include "agent_service/middleware/skills/configured_source.h"
+#include "agent_service/runs/requests.h"
+#include "agent_service/skills/sources/configured_source.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/skill/evaluation.h"
@@ -39,7 +39,7 @@ class Trials {
     std::vector<Task<>> workers(header.parallel() > 0 ? header.parallel() : kDefaultParallel);
     for (Task<>& worker : workers) worker = Work();
     co_await WhenAll(std::move(workers));
-    co_return stop.stop_requested() ? Cancelled("the client went away") : status_;
+    co_return stop.stop_requested() ? ClientGone() : status_;
   }
 
  private:
@@ -72,7 +72,7 @@ class Trials {
     unsent_.push_back(std::move(trial));
     if (unsent_.size() > 1) co_return OkStatus();
     for (; !unsent_.empty(); unsent_.pop_front()) {
-      if (!co_await send_(unsent_.front())) co_return Cancelled("the client went away");
+      if (!co_await send_(unsent_.front())) co_return ClientGone();
     }
     co_return OkStatus();
   }

@@ -4,7 +4,7 @@
 #include <stop_token>
 
 #include "agent_service/assembly/peers.h"
-#include "agent_service/loop/runner.h"
+#include "agent_service/runs/runner.h"
 #include "common/skill/bundle.h"
 
 namespace deft::agent {

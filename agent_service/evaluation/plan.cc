@@ -6,7 +6,7 @@
 #include <re2/re2.h>
 
 #include "agent_service/files/file_tree.h"
-#include "agent_service/middleware/skills/source.h"
+#include "agent_service/skills/sources/source.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 #include "common/config/config_file.h"

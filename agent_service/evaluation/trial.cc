@@ -4,7 +4,8 @@
 
 #include <absl/time/clock.h>
 
-#include "agent_service/loop/requests.h"
+#include "agent_service/runs/requests.h"
+#include "agent_service/upkeep/deletion.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 
@@ -63,21 +64,9 @@ Task<StatusOr<Watch>> Submit(Runner& runner, const ThreadKey& thread, const RunO
   const absl::Time deadline = absl::Now() + absl::Minutes(10);
   while (true) {
     StatusOr<Watch> watch = co_await runner.Submit(thread, order, v1::IF_BUSY_REJECT);
-    const bool is_full = absl::IsResourceExhausted(watch.status()) &&
-                         MessageOf(watch.status()).find("max_runs") != std::string::npos;
-    if (!is_full || stop.stop_requested() || absl::Now() > deadline) co_return watch;
+    if (!IsOutOfRuns(watch.status()) || stop.stop_requested() || absl::Now() > deadline)
+      co_return watch;
     co_await Sleep(absl::Milliseconds(100), stop);
-  }
-}
-
-// A run that was cancelled takes a moment to let go of its thread.
-Task<Status> Discard(const RunServices& services, const ThreadKey& thread) {
-  for (int tries = 1;; ++tries) {
-    const Status deleted =
-        co_await services.bulk.Run([&] { return services.store.DeleteThread(thread); });
-    if (!absl::IsFailedPrecondition(deleted) || tries == 500)
-      co_return absl::IsNotFound(deleted) ? OkStatus() : deleted;
-    co_await Sleep(absl::Milliseconds(20), {});
   }
 }
 
@@ -157,7 +146,7 @@ Task<StatusOr<v1::Trial>> TryIn(const ThreadKey& thread, const TrialSetting& set
   trial.set_activated(seen.activated);
   trial.set_tokens(seen.end.usage().input_tokens() + seen.end.usage().output_tokens() +
                    seen.estimated_tokens);
-  *trial.mutable_time() = ToProto(absl::Now() - start);
+  *trial.mutable_duration() = ToProto(absl::Now() - start);
   CO_ASSIGN_OR_RETURN(const auto failures, co_await services.bulk.Run([&] {
     return Judge(
         one, seen, with_skill,
@@ -178,7 +167,7 @@ Task<StatusOr<v1::Trial>> RunTrial(const TrialSetting& setting, const v1::Evalua
   const ThreadKey thread{setting.caller.tenant, setting.caller.user, RandomId(kTrialThreadPrefix)};
   StatusOr<v1::Trial> trial = co_await TryIn(thread, setting, one, with_skill, std::move(stop));
   if (trial.ok() && !trial->thread_id().empty()) co_return trial;
-  const Status discarded = co_await Discard(setting.services, thread);
+  const Status discarded = co_await DeleteWhenStopped(setting.services, setting.runner, thread);
   if (trial.ok()) CO_RETURN_IF_ERROR(discarded);
   co_return trial;
 }

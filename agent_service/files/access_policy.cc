@@ -33,7 +33,6 @@ StatusOr<AccessPolicy> AccessPolicy::Narrowed(std::span<const v1::PermissionRule
       return InvalidArgument("each rule needs operations and paths");
     }
     const v1::PermissionMode mode = std::max(rule.mode(), v1::PERMISSION_MODE_ALLOW);
-    narrowed.interrupts_ = narrowed.interrupts_ || mode == v1::PERMISSION_MODE_INTERRUPT;
     written += rule.SerializeAsString();
     for (const std::string& pattern : rule.paths()) {
       ASSIGN_OR_RETURN(const Glob paths, CompilePaths(pattern, mode));
@@ -78,6 +77,14 @@ v1::PermissionMode AccessPolicy::MostOpenBelow(v1::Operation operation,
   v1::PermissionMode strictest = v1::PERMISSION_MODE_ALLOW;
   for (const auto& list : lists_) strictest = std::max(strictest, most_open(*list));
   return strictest;
+}
+
+bool AccessPolicy::Interrupts(v1::Operation operation) const {
+  return std::ranges::any_of(lists_, [&](const auto& rules) {
+    return std::ranges::any_of(*rules, [&](const Rule& rule) {
+      return rule.operation == operation && rule.mode == v1::PERMISSION_MODE_INTERRUPT;
+    });
+  });
 }
 
 }  // namespace deft::agent

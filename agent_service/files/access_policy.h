@@ -32,8 +32,8 @@ class AccessPolicy {
   // Nothing below `folder` can be more open than this.
   v1::PermissionMode MostOpenBelow(v1::Operation operation, std::string_view folder) const;
 
-  // Whether any rule can ask for approval.
-  bool interrupts() const { return interrupts_; }
+  // Whether any rule can ask for approval of that.
+  bool Interrupts(v1::Operation operation) const;
 
   // Equal for policies that were made of the same rules.
   const std::string& digest() const { return digest_; }
@@ -47,7 +47,6 @@ class AccessPolicy {
   using Rules = std::vector<Rule>;
 
   std::vector<std::shared_ptr<const Rules>> lists_;
-  bool interrupts_ = false;
   std::string digest_;
 };
 

@@ -1,36 +1,16 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "agent_service/files/access_policy.h"
+#include "agent_service/files/shipment.h"
 #include "agent_service/store/store.h"
 #include "common/async/task.h"
 #include "common/base/status.h"
-#include "deft/v1/sandbox.pb.h"
 
 namespace deft::agent {
-
-// What the mounts hand over for one command.
-struct Shipment {
-  // A writable mount as the command will find it.
-  struct Baseline {
-    VolumeKey volume;
-    std::map<std::string, v1::FileEntry> entries;  // By relative path.
-    std::set<std::string> withheld;  // What the command may not read, and so does not get.
-  };
-
-  const AccessPolicy& policy;
-  v1::Command command;
-  // Trees, skill sets and indexes, by digest. Every other blob is in the store.
-  std::map<std::string, std::shared_ptr<const std::string>> documents;
-  std::vector<Baseline> baselines;
-};
 
 // One folder under the root of the agent's tree. Paths inside it are relative, and its files'
 // contents are blobs in the store. Stat and List are thread-safe, and may block.

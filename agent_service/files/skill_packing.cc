@@ -22,8 +22,7 @@ struct Packer {
       RETURN_IF_ERROR(CheckRelativePath(path));
       if (IsLink(child)) {
         ASSIGN_OR_RETURN(child, Annotate(files.Stat(child.path()), "the link " + Quote(path)));
-        if (!IsBelow(child.path(), root))
-          return InvalidArgument("the link {} leaves the skill", Quote(path));
+        RETURN_IF_ERROR(CheckLinkTarget(path, child.path(), root));
       }
       if (IsFolder(child)) {
         RETURN_IF_ERROR(Add(child, path));

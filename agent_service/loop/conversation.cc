@@ -9,13 +9,6 @@
 namespace deft::agent {
 namespace {
 
-EventPtr UserMessage(uint64_t sequence, const std::string& text) {
-  auto message = std::make_shared<v1::Event>();
-  message->set_sequence(sequence);
-  message->mutable_user_message()->set_text(text);
-  return message;
-}
-
 // Where the results that end `messages` start.
 auto TrailingResults(std::vector<EventPtr>& messages) {
   const auto is_result = [](const EventPtr& message) { return message->has_tool_result(); };
@@ -27,6 +20,13 @@ bool IsSameRelease(const v1::LoadedSkill& a, const v1::LoadedSkill& b) {
 }
 
 }  // namespace
+
+EventPtr UserMessage(uint64_t sequence, const std::string& text) {
+  auto message = std::make_shared<v1::Event>();
+  message->set_sequence(sequence);
+  message->mutable_user_message()->set_text(text);
+  return message;
+}
 
 void Conversation::Add(const EventPtr& event) {
   latest_[event->kind_case()] = event;

@@ -13,6 +13,8 @@ namespace deft::agent {
 
 using EventPtr = std::shared_ptr<const v1::Event>;
 
+EventPtr UserMessage(uint64_t sequence, const std::string& text);
+
 // A skill whose instructions are among the messages.
 struct ActiveSkill {
   v1::LoadedSkill skill;

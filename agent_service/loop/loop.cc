@@ -17,7 +17,8 @@ constexpr int kMaxCallsInReply = 64;
 constexpr int kMaxConflictRetries = 1'000;  // Each conflict means that another writer got through.
 
 std::vector<v1::Event> EventsOf(const v1::ToolCall& call, const ToolOutput& output) {
-  std::vector<v1::Event> events = {ResultEvent(call, output.result)};
+  std::vector<v1::Event> events;
+  events.push_back(ResultEvent(call, output.result));
   const std::vector<v1::FileChange> changes = ChangesOf(output.writes);
   events.front().mutable_tool_result()->mutable_changes()->Add(changes.begin(), changes.end());
   events.insert(events.end(), output.events.begin(), output.events.end());
@@ -40,6 +41,18 @@ std::vector<v1::Event> EventsOf(v1::AssistantMessage reply) {
   }
   *events.front().mutable_assistant_message() = std::move(reply);
   return events;
+}
+
+// A command has run all the same, and the model must know what came of it, or would run it again.
+v1::Event Unsaved(const v1::ToolCall& call, const v1::ToolResult& made, const Status& cause) {
+  v1::Event event = ErrorEvent(
+      call, fmt::format("none of this call's file changes were saved: {}", MessageOf(cause)));
+  if (!made.has_receipt()) return event;
+  v1::ToolResult& result = *event.mutable_tool_result();
+  *result.mutable_content() += "\n[The command did run. Its output follows.]\n" + made.content();
+  *result.mutable_receipt() = made.receipt();
+  *result.mutable_command_arguments() = made.command_arguments();
+  return event;
 }
 
 // Spreads out writers that keep meeting at one file.
@@ -69,7 +82,7 @@ class Loop {
  private:
   Task<Status> TakeSteps() {
     while (!run_.conversation().has_answered()) {
-      if (run_.stop().stop_requested()) co_return Cancelled("the run was cancelled");
+      if (run_.stop().stop_requested()) co_return RunWasCancelled();
       if (run_.is_waiting()) co_return OkStatus();
       ModelRequest request{.system_prompt = agent_.instructions, .tools = agent_.tools};
       for (const auto& middleware : chain_) middleware->Compose(run_, request);
@@ -92,20 +105,28 @@ class Loop {
     return run_.conversation().Latest(kind);
   }
 
-  Task<Status> AskModel(ModelRequest& request) {
-    CO_ASSIGN_OR_RETURN(v1::AssistantMessage reply, co_await CallModel(0, request));
-    for (v1::ToolCall& call : *reply.mutable_tool_calls())
-      call.set_id(run_.history().ClaimCallId(call.id()));
-    co_return co_await run_.Record(EventsOf(std::move(reply)));
+  // A call for each middleware, outermost first, and then `core`. `around` gives each the next.
+  template <typename Call>
+  std::vector<Call> Wrap(Call core, auto around) const {
+    std::vector<Call> layers(chain_.size() + 1);
+    for (size_t i = 0; i < chain_.size(); ++i)
+      layers[i] = [around, layer = chain_[i].get(), next = &layers[i + 1]] {
+        return around(*layer, *next);
+      };
+    layers.back() = std::move(core);
+    return layers;
   }
 
-  // Passes `request` through the middleware from `layer` inwards, and then to the model.
-  Task<StatusOr<v1::AssistantMessage>> CallModel(size_t layer, ModelRequest& request) {
-    if (layer < chain_.size()) {
-      const Middleware::NextModelCall next = [&] { return CallModel(layer + 1, request); };
-      co_return co_await chain_[layer]->AroundModelCall(run_, request, next);
-    }
-    co_return co_await model_calls_.Complete(request);
+  Task<Status> AskModel(ModelRequest& request) {
+    const auto layers =
+        Wrap<Middleware::NextModelCall>([&] { return model_calls_.Complete(request); },
+                                        [&](Middleware& layer, const auto& next) {
+                                          return layer.AroundModelCall(run_, request, next);
+                                        });
+    CO_ASSIGN_OR_RETURN(v1::AssistantMessage reply, co_await layers.front()());
+    for (v1::ToolCall& call : *reply.mutable_tool_calls())
+      call.set_id(run_.history().ClaimCallId(call.id()));
+    co_return co_await model_calls_.RecordOutcome(EventsOf(std::move(reply)));
   }
 
   Task<Status> AnswerAll(const Tools& shown) {
@@ -134,8 +155,14 @@ class Loop {
                             "was cut off while it acted at {}. It changed no file",
                             fmt::join(begun->destinations(), ", "))));
     }
+    const Tool* tool = FindTool(shown, call.name());
+    const auto layers =
+        Wrap<Middleware::NextToolCall>([&] { return CallTool(tool, call, shown); },
+                                       [&](Middleware& layer, const auto& next) {
+                                         return layer.AroundToolCall(run_, call, tool, next);
+                                       });
     for (int attempt = 0;; ++attempt) {
-      const StatusOr<ToolOutput> output = co_await CallTool(0, call, shown);
+      const StatusOr<ToolOutput> output = co_await layers.front()();
       if (!output.ok()) {
         if (IsStoreOutage(output.status())) run_.control().Abandon(output.status());
         // ClosingEvents answers a call that was stopped.
@@ -150,28 +177,16 @@ class Loop {
         co_await Sleep(ConflictPause(attempt), run_.stop());
         continue;
       }
-      v1::Event refused = ErrorEvent(
-          call,
-          fmt::format("none of this call's file changes were saved: {}", MessageOf(committed)));
-      if (output->result.has_receipt()) {
-        *refused.mutable_tool_result()->mutable_receipt() = output->result.receipt();
-        *refused.mutable_tool_result()->mutable_command_arguments() =
-            output->result.command_arguments();
-      }
-      co_return co_await run_.Record(std::move(refused));
+      co_return co_await run_.Record(Unsaved(call, output->result, committed));
     }
   }
 
-  // Passes `call` through the middleware from `layer` inwards, and then to its tool.
-  Task<StatusOr<ToolOutput>> CallTool(size_t layer, const v1::ToolCall& call, const Tools& shown) {
-    if (layer < chain_.size()) {
-      const Middleware::NextToolCall next = [&] { return CallTool(layer + 1, call, shown); };
-      co_return co_await chain_[layer]->AroundToolCall(run_, call, next);
-    }
-    if (run_.stop().stop_requested()) co_return Cancelled("the run was cancelled");
-    if (const Tool* tool = FindTool(shown, call.name())) co_return co_await tool->Call(run_, call);
+  Task<StatusOr<ToolOutput>> CallTool(const Tool* tool, const v1::ToolCall& call,
+                                      const Tools& shown) {
+    if (run_.stop().stop_requested()) co_return RunWasCancelled();
+    if (tool != nullptr) co_return co_await tool->Call(run_, call);
     std::vector<std::string_view> names;
-    for (const auto& tool : shown) names.push_back(tool->spec().name);
+    for (const auto& each : shown) names.push_back(each->spec().name);
     co_return NotFound("there is no tool {}; the tools are {}", Quote(call.name()),
                        fmt::join(names, ", "));
   }

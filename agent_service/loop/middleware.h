@@ -40,8 +40,10 @@ class Middleware {
     co_return OkStatus();
   }
 
-  // The calls of one reply are in progress side by side.
+  // The calls of one reply are in progress side by side. `tool` is null if none of that name was
+  // shown.
   virtual Task<StatusOr<ToolOutput>> AroundToolCall(Run& /*run*/, const v1::ToolCall& /*call*/,
+                                                    const Tool* /*tool*/,
                                                     const NextToolCall& next) {
     return next();
   }

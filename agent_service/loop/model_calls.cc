@@ -20,34 +20,45 @@ Task<StatusOr<v1::AssistantMessage>> ModelCalls::Complete(ModelRequest& request)
   sent.set_after_sequence(run_.history().last_sequence());
   CO_RETURN_IF_ERROR(co_await AttachImages(request));
 
-  std::string last_settings;
   ModelObserver observer = ObserverFor(run_, true);
   observer.on_request = [&](const std::string& model, const std::string& settings,
                             std::string_view body) {
     failed.set_model(model);
-    last_settings = settings;
+    settings_ = settings;
     sent.set_digest(Digest::Of(body).text());
     sent.set_size(body.size());
   };
   const absl::Time start = absl::Now();
   StatusOr<v1::AssistantMessage> reply = co_await model_.Complete(request, observer, run_.stop());
-  const Digest settings = Digest::Of(last_settings);
-  sent.set_settings_digest(settings.text());
-  CO_RETURN_IF_ERROR(
-      co_await Keep(Holder::OfTenant(run_.caller().tenant), settings, last_settings));
+  sent.set_settings_digest(Digest::Of(settings_).text());
   if (reply.ok()) {
     *reply->mutable_request() = std::move(sent);
   } else {
     failed.set_cause(ToValidUtf8(MessageOf(reply.status())));
     *failed.mutable_latency() = ToProto(absl::Now() - start);
-    CO_RETURN_IF_ERROR(co_await run_.Record(std::move(event)));
+    CO_RETURN_IF_ERROR(co_await RecordOutcome({std::move(event)}));
   }
   co_return reply;
 }
 
+Task<Status> ModelCalls::RecordOutcome(std::vector<v1::Event> events) {
+  Appendix outcome{std::move(events)};
+  if (std::exchange(recorded_settings_, settings_) != settings_) {
+    outcome.blobs = {{Holder::OfTenant(run_.caller().tenant), Digest::Of(settings_), settings_}};
+  }
+  return run_.Commit(std::move(outcome));
+}
+
 Task<Status> ModelCalls::RecordPromptIfChanged(const ModelRequest& request) {
-  v1::Event event;
-  v1::PromptChanged& prompt = *event.mutable_prompt_changed();
+  const v1::PromptChanged& last =
+      run_.conversation().Latest(v1::Event::kPromptChanged).prompt_changed();
+  const Digest prompt_digest = Digest::Of(request.system_prompt);
+  if (request.tools == recorded_tools_ && prompt_digest.text() == last.system_prompt_digest())
+    co_return OkStatus();
+  recorded_tools_ = request.tools;
+
+  std::vector<v1::Event> events(1);
+  v1::PromptChanged& prompt = *events[0].mutable_prompt_changed();
   storage::v1::ToolsRecord shown;
   for (const auto& tool : request.tools) {
     prompt.add_tools(tool->spec().name);
@@ -57,19 +68,15 @@ Task<Status> ModelCalls::RecordPromptIfChanged(const ModelRequest& request) {
     entry.set_parameters(tool->spec().parameters);
   }
   const std::string tools = shown.SerializeAsString();
-  const Digest prompt_digest = Digest::Of(request.system_prompt);
   const Digest tools_digest = Digest::Of(tools);
   prompt.set_system_prompt_digest(prompt_digest.text());
   prompt.set_tools_digest(tools_digest.text());
   if (request.personal_from != std::string::npos) prompt.set_personal_from(request.personal_from);
-  if (prompt.SerializeAsString() ==
-      run_.conversation().Latest(v1::Event::kPromptChanged).prompt_changed().SerializeAsString()) {
-    co_return OkStatus();
-  }
-  CO_RETURN_IF_ERROR(
-      co_await Keep(Holder::Of(run_.thread()), prompt_digest, request.system_prompt));
-  CO_RETURN_IF_ERROR(co_await Keep(Holder::Of(run_.thread()), tools_digest, tools));
-  co_return co_await run_.Record(std::move(event));
+  if (prompt.SerializeAsString() == last.SerializeAsString()) co_return OkStatus();
+  const Holder thread = Holder::Of(run_.thread());
+  co_return co_await run_.Commit(
+      {.events = std::move(events),
+       .blobs = {{thread, prompt_digest, request.system_prompt}, {thread, tools_digest, tools}}});
 }
 
 Task<Status> ModelCalls::AttachImages(ModelRequest& request) {
@@ -86,11 +93,6 @@ Task<Status> ModelCalls::AttachImages(ModelRequest& request) {
   }
   images_ = request.images;
   co_return OkStatus();
-}
-
-Task<Status> ModelCalls::Keep(Holder holder, const Digest& digest, const std::string& blob) {
-  if (!kept_.insert(digest).second) co_return OkStatus();
-  co_return co_await run_.disk().Run([&] { return run_.store().PutBlob(holder, digest, blob); });
 }
 
 }  // namespace deft::agent

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <set>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "agent_service/loop/model.h"
 #include "agent_service/loop/run.h"
@@ -14,20 +15,23 @@ class ModelCalls {
  public:
   ModelCalls(const Model& model, Run& run) : model_(model), run_(run) {}
 
-  // Adds the conversation to `request`, and sends it. The caller records the reply, and this
-  // records a failure.
+  // Adds the conversation to `request`, and sends it. It records a failure.
   Task<StatusOr<v1::AssistantMessage>> Complete(ModelRequest& request);
+
+  // Records what came of the last request, with the settings that it was made with.
+  Task<Status> RecordOutcome(std::vector<v1::Event> events);
 
  private:
   Task<Status> RecordPromptIfChanged(const ModelRequest& request);
   Task<Status> AttachImages(ModelRequest& request);
-  Task<Status> Keep(Holder holder, const Digest& digest, const std::string& blob);
 
   const Model& model_;
   Run& run_;
   decltype(ModelRequest::images) images_;
   const std::shared_ptr<EncodedMessages> encoded_ = std::make_shared<EncodedMessages>();
-  std::set<Digest> kept_;
+  std::optional<Tools> recorded_tools_;
+  std::string settings_;  // Of the last request.
+  std::string recorded_settings_;
 };
 
 }  // namespace deft::agent

@@ -5,6 +5,7 @@
 
 #include <absl/time/clock.h>
 
+#include "agent_service/store/events.h"
 #include "common/base/proto.h"
 
 namespace deft::agent {
@@ -33,33 +34,38 @@ void Run::OpenFiles(const Layout& layout) {
 }
 
 Task<Status> Run::LoadHistory() {
-  return disk().Run([this]() -> Status {
-    while (true) {
-      ASSIGN_OR_RETURN(std::vector<v1::Event> events,
-                       store().ReadEvents(thread(), history().last_sequence()));
-      if (events.empty()) return OkStatus();
-      for (v1::Event& event : events)
-        history().Add(std::make_shared<const v1::Event>(std::move(event)));
-    }
+  return disk().Run([this] {
+    return ForEachEvent(store(), thread(), history().last_sequence(), [this](v1::Event& event) {
+      history().Add(std::make_shared<const v1::Event>(std::move(event)));
+      return true;
+    });
   });
 }
 
-Task<Status> Run::Record(std::vector<v1::Event> events, std::vector<FileWrite> writes) {
-  for (v1::Event& event : events) {
+void Run::BeginHistory(const RunOrder& order) {
+  for (const v1::Event& event : order.opening())
+    history().Add(std::make_shared<const v1::Event>(event));
+}
+
+Task<Status> Run::Commit(Appendix appendix) {
+  for (v1::Event& event : appendix.events) {
     Stamp(event, id());
     if (!parent_call_id_.empty()) event.set_parent_call_id(parent_call_id_);
   }
   CO_RETURN_IF_ERROR(control().abandonment());
-  const Status appended =
-      co_await disk().Run([&] { return store().Append(shared_->lease, events, writes); });
+  const Status appended = co_await store().Append(shared_->lease, appendix);
   if (IsStoreOutage(appended) || absl::IsFailedPrecondition(appended)) control().Abandon(appended);
   CO_RETURN_IF_ERROR(appended);
-  for (v1::Event& event : events) {
+  for (v1::Event& event : appendix.events) {
     const EventPtr committed = std::make_shared<const v1::Event>(std::move(event));
     history().Add(committed);
     shared_->services.feed.Publish(thread(), committed);
   }
   co_return OkStatus();
+}
+
+Task<Status> Run::Record(std::vector<v1::Event> events, std::vector<FileWrite> writes) {
+  return Commit({std::move(events), std::move(writes)});
 }
 
 Task<Status> Run::Record(v1::Event event) {

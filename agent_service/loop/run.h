@@ -57,10 +57,13 @@ class Run {
   History& history() const { return shared_->history; }
   const Conversation& conversation() const { return history().conversations().at(parent_call_id_); }
   Task<Status> LoadHistory();
+  // In place of that, if nothing before these events matters.
+  void BeginHistory(const RunOrder& order);
 
-  // Commits `events` and `writes` together. Only then does the history have them, or any watcher
+  // Commits all of it together. Only then does the history have the events, or any watcher
   // hear of them. Fails as Store::Append does. If the lease is lost, or it is unknown whether the
   // commit was made, the run is abandoned, since only the log can say where it stands.
+  Task<Status> Commit(Appendix appendix);
   Task<Status> Record(std::vector<v1::Event> events, std::vector<FileWrite> writes = {});
   Task<Status> Record(v1::Event event);
   Task<Status> Warn(v1::Diagnostic warning);

@@ -34,8 +34,9 @@ StatusOr<RunTable::Entry> RunTable::Enter(const ThreadKey& thread, const std::st
   const MutexLock lock(mutex_);
   if (is_draining_) return Unavailable("the agent service is shutting down");
   if (rows_.size() >= max_runs_) {
-    return ResourceExhausted("the service is busy with {} (agent_service.max_runs); try again",
-                             Plural(max_runs_, "run"));
+    return AsOutOfRuns(
+        ResourceExhausted("the service is busy with {} (agent_service.max_runs); try again",
+                          Plural(max_runs_, "run")));
   }
   const auto row = rows_.emplace(thread, Row{run_id});
   InProgress().Add(1);

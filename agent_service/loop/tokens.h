@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "common/base/tokens.h"
+#include "common/base/token_count.h"
 #include "deft/v1/events.pb.h"
 
 namespace deft::agent {

@@ -2,8 +2,8 @@
 #include <atomic>
 #include <utility>
 
-#include "agent_service/http/event_stream.h"
 #include "agent_service/mcp/transport.h"
+#include "agent_service/models/event_stream.h"
 #include "common/base/limits.h"
 #include "common/base/mutex.h"
 #include "common/base/text.h"

@@ -83,7 +83,7 @@ StatusOr<std::shared_ptr<McpServer::Connection>> McpServer::ConnectionOf(
 
 Task<StatusOr<std::shared_ptr<McpServer::Connection>>> McpServer::Connect(Run& run) {
   CO_ASSIGN_OR_RETURN(std::shared_ptr<Connection> connection, ConnectionOf(run.caller().tenant));
-  if (!co_await connection->opened.Wait(run.stop())) co_return Cancelled("the run was cancelled");
+  if (!co_await connection->opened.Wait(run.stop())) co_return RunWasCancelled();
   CO_RETURN_IF_ERROR(WithoutToken(connection->status));
   co_return connection;
 }

@@ -19,8 +19,7 @@ struct Settings {
 };
 
 // One spelling for each value, so that "90.0" and "prod/a" cannot slip past what is written for 90
-// and
-// "/workspace/prod/a".
+// and "/workspace/prod/a".
 std::string PlainText(const json::value& value, bool is_path) {
   if (value.is_double()) {
     const double number = value.get_double();
@@ -56,6 +55,7 @@ class ApprovalsMiddleware final : public Middleware {
   }
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
+                                            const Tool* /*tool*/,
                                             const NextToolCall& next) override {
     const Review review = run.conversation().ReviewOf(call.id());
     const std::string& message = review.decision.message();

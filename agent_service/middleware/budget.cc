@@ -27,7 +27,7 @@ class BudgetMiddleware final : public Middleware {
   Task<Status> BeforeRun(Run& run) override {
     const v1::Budget& asked = run.history().started().budget();
     budget_.set_max_steps(Tighter(budget_.max_steps(), asked.max_steps()));
-    budget_.set_max_tokens(Tighter(budget_.max_tokens(), asked.max_tokens()));
+    budget_.set_max_total_tokens(Tighter(budget_.max_total_tokens(), asked.max_total_tokens()));
     const absl::Duration max_time =
         Tighter(FromProto(budget_.max_time()), FromProto(asked.max_time()));
     if (max_time == absl::ZeroDuration() || !run.parent_call_id().empty()) co_return OkStatus();
@@ -56,9 +56,9 @@ class BudgetMiddleware final : public Middleware {
       co_return ResourceExhausted("it reached its limit of {} (max_steps)",
                                   Plural(own_steps_, "model step"));
     }
-    if (budget_.max_tokens() > 0 && spent.tokens >= budget_.max_tokens()) {
-      co_return ResourceExhausted("the run has used {} of its {} (max_tokens)", spent.tokens,
-                                  Plural(budget_.max_tokens(), "token"));
+    if (budget_.max_total_tokens() > 0 && spent.tokens >= budget_.max_total_tokens()) {
+      co_return ResourceExhausted("the run has used {} of its {} (max_total_tokens)", spent.tokens,
+                                  Plural(budget_.max_total_tokens(), "token"));
     }
     ++steps;
     co_return co_await next();

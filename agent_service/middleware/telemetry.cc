@@ -24,16 +24,10 @@ class TelemetryMiddleware final : public Middleware {
     co_return OkStatus();
   }
 
-  Task<Status> BeforeToolCalls(Run& /*run*/, const Tools& shown) override {
-    shown_ = shown;
-    co_return OkStatus();
-  }
-
-  Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
+  Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call, const Tool* tool,
                                             const NextToolCall& next) override {
     static const Durations kDurations("deft_tool_call_duration_seconds", "How long tools took.");
     // A name that the model has made up could be anything, even part of a prompt.
-    const Tool* tool = FindTool(shown_, call.name());
     const std::string name = tool != nullptr ? call.name() : "unknown";
     const bool is_callers = tool != nullptr && tool->spec().origin.starts_with("caller:");
     Span span("execute_tool " + name, Span::Kind::kInternal, run.traceparent());
@@ -66,7 +60,6 @@ class TelemetryMiddleware final : public Middleware {
   std::optional<Span> span_;
   std::string agent_;
   std::string outer_;
-  Tools shown_;
 };
 
 }  // namespace

@@ -46,13 +46,16 @@ std::vector<std::string_view> EncodeEach(
 
 std::string JoinBody(const json::object& settings, const std::vector<std::string>& tools,
                      std::string_view messages_key, const std::vector<std::string_view>& messages) {
-  std::string body = json::serialize(settings);
-  body.pop_back();
-  if (!tools.empty()) body += fmt::format(R"(,"tools":[{}])", fmt::join(tools, ","));
-  body += fmt::format(R"(,"{}":[)", messages_key);
-  size_t size = body.size() + 2;
+  std::string head = json::serialize(settings);
+  head.pop_back();
+  if (!tools.empty()) head += fmt::format(R"(,"tools":[{}])", fmt::join(tools, ","));
+  head += fmt::format(R"(,"{}":[)", messages_key);
+  // A waiting run holds its body, so that gets no spare room.
+  size_t size = head.size() + 2;
   for (const std::string_view message : messages) size += message.size() + 1;
+  std::string body;
   body.reserve(size);
+  body += head;
   for (const std::string_view message : messages) {
     if (!message.empty()) body.append(body.ends_with('[') ? "" : ",").append(message);
   }

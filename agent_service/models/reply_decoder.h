@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "agent_service/http/event_stream.h"
+#include "agent_service/models/event_stream.h"
 #include "common/base/json.h"
 #include "common/base/status.h"
 #include "deft/v1/events.pb.h"

@@ -5,9 +5,9 @@
 
 #include "agent_service/assembly/peer_checks.h"
 #include "agent_service/evaluation/evaluator.h"
-#include "agent_service/loop/runner.h"
-#include "agent_service/middleware/memory/consolidator.h"
 #include "agent_service/rpc/server_call.h"
+#include "agent_service/runs/consolidator.h"
+#include "agent_service/runs/runner.h"
 #include "deft/v1/agent.grpc.pb.h"
 
 namespace deft::agent {

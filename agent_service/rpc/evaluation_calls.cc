@@ -19,7 +19,7 @@ AgentService::EvaluateSkill(Context* context) {
     while (co_await call.Read(request)) CO_RETURN_IF_ERROR(upload.Add(request));
     CO_ASSIGN_OR_RETURN(const SkillBundle skill,
                         co_await services_.bulk.Run([&] { return upload.Finish(); }));
-    if (call.stop().stop_requested()) co_return Cancelled("the client went away");
+    if (call.stop().stop_requested()) co_return ClientGone();
 
     v1::EvaluateSkillResponse response;
     const Evaluator::TrialSink send = [&](v1::Trial trial) {
@@ -30,7 +30,7 @@ AgentService::EvaluateSkill(Context* context) {
                         co_await evaluator_.Evaluate(caller, header, skill, send, call.stop()));
     const Status recorded = co_await evaluator_.Record(caller, header, evaluation, false);
     *response.mutable_evaluation() = evaluation;
-    co_return co_await call.Write(response) ? recorded : Cancelled("the client went away");
+    co_return co_await call.Write(response) ? recorded : ClientGone();
   });
 }
 

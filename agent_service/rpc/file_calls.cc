@@ -1,8 +1,8 @@
 // The calls that reach an agent's files without a run.
 #include <utility>
 
-#include "agent_service/loop/requests.h"
 #include "agent_service/rpc/agent_service.h"
+#include "agent_service/runs/requests.h"
 #include "common/files/chunks.h"
 
 namespace deft::agent {
@@ -13,6 +13,7 @@ StatusOr<CallerFiles> AgentService::FilesOf(const Caller& caller, const std::str
   if (!thread_id.empty()) {
     ASSIGN_OR_RETURN(const ThreadKey key, ThreadOf(caller, thread_id));
     const StatusOr<v1::Thread> thread = services_.store.GetThread(key);
+    if (!absl::IsNotFound(thread.status())) RETURN_IF_ERROR(thread.status());
     if (name.empty() && thread.ok()) name = thread->agent();
   }
   name = AgentNameOf(name);
@@ -85,7 +86,7 @@ AgentService::Stream<v1::GetFileResponse>* AgentService::GetFile(
           response.set_data(data.data(), data.size());
           open = open && co_await call.Write(response);
         }
-        co_return open ? OkStatus() : Cancelled("the client went away");
+        co_return open ? OkStatus() : ClientGone();
       });
 }
 

@@ -1,8 +1,8 @@
 // The calls that start, follow and stop runs.
 #include <utility>
 
-#include "agent_service/loop/requests.h"
 #include "agent_service/rpc/agent_service.h"
+#include "agent_service/runs/requests.h"
 
 namespace deft::agent {
 namespace {
@@ -40,7 +40,7 @@ AgentService::Stream<v1::RunResponse>* AgentService::Run(Context* context,
         if (watch.is_queued) {
           v1::RunResponse queued = blank;
           queued.set_queued_run_id(watch.run_id);
-          if (!co_await call.Write(std::move(queued))) co_return Cancelled("the client went away");
+          if (!co_await call.Write(std::move(queued))) co_return ClientGone();
         }
         co_return co_await StreamRun(services_, std::move(watch), call, blank);
       });

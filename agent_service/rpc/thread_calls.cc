@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "agent_service/loop/requests.h"
-#include "agent_service/middleware/skills/library.h"
 #include "agent_service/rpc/agent_service.h"
+#include "agent_service/runs/requests.h"
+#include "agent_service/skills/library.h"
 #include "agent_service/upkeep/deletion.h"
 #include "common/rpc/paging.h"
 
@@ -57,7 +57,7 @@ AgentService::Unary* AgentService::DeleteUserData(Context* context,
         CO_ASSIGN_OR_RETURN(
             const uint64_t threads,
             co_await agent::DeleteUserData(services_, runner_, caller, request->user()));
-        response->set_threads(threads);
+        response->set_thread_count(threads);
         co_return OkStatus();
       });
 }

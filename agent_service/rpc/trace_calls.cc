@@ -24,8 +24,7 @@ AgentService::Stream<v1::GetModelRequestResponse>* AgentService::GetModelRequest
         for (const std::string_view data : Chunks(body)) {
           v1::GetModelRequestResponse response;
           response.set_data(data.data(), data.size());
-          if (!co_await call.Write(std::move(response)))
-            co_return Cancelled("the client went away");
+          if (!co_await call.Write(std::move(response))) co_return ClientGone();
         }
         co_return OkStatus();
       });

@@ -72,21 +72,33 @@ StatusOr<bool> HasHolders(const DatabaseReader& reader, std::string_view tenant,
   return !holders.empty();
 }
 
-Status PutBlob(Transaction& transaction, const Holding& holding, std::string_view content,
-               uint64_t max_bytes) {
-  const std::string& tenant = holding.holder.volume.tenant;
-  const std::string shard = ShardKey(tenant, "blobs", holding.digest);
-  // Large ones take turns, or together they could pass the limit by far.
-  if (max_bytes > 0 && content.size() >= kMiB)
-    RETURN_IF_ERROR(transaction.Lock(Key({tenant, "usage"})));
-  RETURN_IF_ERROR(transaction.Lock(shard));
-  ASSIGN_OR_RETURN(const bool exists, HasHolders(transaction, tenant, holding.digest));
-  if (!exists) {
-    RETURN_IF_ERROR(CheckUsage(transaction, tenant, content.size(), max_bytes));
-    RETURN_IF_ERROR(AddToTotal(transaction, shard, content.size()));
-    RETURN_IF_ERROR(transaction.Put(keys::Blob(tenant, holding.digest), content));
+Status PutBlobs(Transaction& transaction, const std::vector<HeldBlob>& blobs, uint64_t max_bytes) {
+  std::vector<std::pair<Holding, std::string_view>> unheld;
+  std::vector<std::string> new_keys;
+  for (const auto& [holder, digest, content] : blobs) {
+    Holding holding{holder, digest.text(), content.size()};
+    ASSIGN_OR_RETURN(const bool is_held, IsHeld(transaction, holding));
+    if (is_held) continue;
+    // Large ones take turns, or together they could pass the limit by far.
+    if (max_bytes > 0 && content.size() >= kMiB)
+      RETURN_IF_ERROR(transaction.Lock(Key({holder.volume.tenant, "usage"})));
+    new_keys.push_back(HoldsKey(holding));
+    unheld.emplace_back(std::move(holding), content);
   }
-  return AddHolder(transaction, holding);
+  RETURN_IF_ERROR(LockShards(transaction, new_keys));
+  for (const auto& [holding, content] : unheld) {
+    const VolumeKey& owner = holding.holder.volume;
+    ASSIGN_OR_RETURN(const bool exists, HasHolders(transaction, owner.tenant, holding.digest));
+    if (!exists) {
+      if (const bool is_tenants = owner.user.empty() && owner.mount.empty(); !is_tenants)
+        RETURN_IF_ERROR(CheckUsage(transaction, owner.tenant, content.size(), max_bytes));
+      RETURN_IF_ERROR(
+          AddToTotal(transaction, ShardKey(owner.tenant, "blobs", holding.digest), content.size()));
+      RETURN_IF_ERROR(transaction.Put(keys::Blob(owner.tenant, holding.digest), content));
+    }
+    RETURN_IF_ERROR(AddHolder(transaction, holding));
+  }
+  return OkStatus();
 }
 
 Status HoldBlobs(Transaction& transaction, std::vector<Holding> holdings) {

@@ -21,9 +21,8 @@ StatusOr<bool> IsHeld(const DatabaseReader& reader, const Holding& holding);
 StatusOr<bool> HasHolders(const DatabaseReader& reader, std::string_view tenant,
                           std::string_view digest);
 
-// `max_bytes` bounds the tenant's usage, unless it is 0.
-Status PutBlob(Transaction& transaction, const Holding& holding, std::string_view content,
-               uint64_t max_bytes);
+// For one tenant, whose usage `max_bytes` bounds unless it is 0.
+Status PutBlobs(Transaction& transaction, const std::vector<HeldBlob>& blobs, uint64_t max_bytes);
 
 // For blobs that have been put already.
 //

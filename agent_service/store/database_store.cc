@@ -11,21 +11,23 @@
 #include "agent_service/store/locked_thread.h"
 #include "agent_service/store/migrations.h"
 #include "agent_service/store/replicas.h"
+#include "agent_service/store/runs.h"
 #include "agent_service/store/volumes.h"
 #include "common/auth/token.h"
 #include "common/base/limits.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
+#include "common/storage/group_committer.h"
 
 namespace deft::agent {
 namespace {
 
 using storage::v1::IndexPositionRecord;
-using storage::v1::RequestRecord;
 using storage::v1::ThreadRecord;
 using stored::LockedThread;
+using stored::NoThread;
 
-Status NoThread(const ThreadKey& key) { return NotFound("there is no thread {}", Quote(key.id)); }
+constexpr size_t kMaxGroupedWrites = 16;
 
 // What was stored for a thread after its deletion would never be found again.
 Status LockThreadOf(Transaction& transaction, const VolumeKey& volume) {
@@ -37,16 +39,15 @@ Status LockThreadOf(Transaction& transaction, const VolumeKey& volume) {
 
 class DatabaseStore final : public Store {
  public:
-  DatabaseStore(std::unique_ptr<Database> database, std::string replica, Tenants tenants)
+  DatabaseStore(std::unique_ptr<Database> database, std::string replica, Tenants tenants,
+                Workers& disk)
       : database_(std::move(database)),
         replica_(std::move(replica)),
-        tenants_(std::move(tenants)) {}
+        tenants_(std::move(tenants)),
+        committer_(*database_, disk) {}
 
   StatusOr<v1::Thread> GetThread(const ThreadKey& key) override {
-    ASSIGN_OR_RETURN(const auto record,
-                     database_->GetRecord<ThreadRecord>(keys::In("thread", key)));
-    if (!record) return NoThread(key);
-    return record->thread();
+    return stored::ReadThread(*database_, key);
   }
 
   StatusOr<std::vector<v1::Thread>> ListThreads(const ThreadKey& after, size_t limit) override {
@@ -104,57 +105,21 @@ class DatabaseStore final : public Store {
     return deleted;
   }
 
-  StatusOr<BegunRun> BeginRun(const ThreadKey& key, RunOrder& order, v1::IfBusy if_busy) override {
-    CHECK(!order.opening().empty() && order.opening(0).has_run_started());
-    BegunRun run{.thread = key, .run_id = order.opening(0).run_id()};
-    RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) -> Status {
-      if (!order.request_id().empty()) {
-        const std::string request_key = keys::Request(key, order.request_id());
-        RETURN_IF_ERROR(transaction.Lock(request_key));
-        ASSIGN_OR_RETURN(const auto earlier, transaction.GetRecord<RequestRecord>(request_key));
-        if (earlier) return MoveInto(run, EarlierRun(key, *earlier, order));
-      }
-      RETURN_IF_ERROR(stored::CheckUsage(transaction, key.tenant, order.ByteSizeLong(),
-                                         tenants_.Of(key.tenant).max_storage_bytes()));
-      const Status room = CheckRoomForRun(transaction, key.tenant);
-
-      ASSIGN_OR_RETURN(LockedThread thread, LockedThread::Lock(transaction, key));
-      run.first_sequence = thread.now().last_sequence() + 1;
-      run.is_queued =
-          !thread.now().active_run_id().empty() || !thread.now().queued_run_ids().empty();
-      if (run.is_queued) {
-        RETURN_IF_ERROR(thread.Enqueue(order, if_busy));
-        if (if_busy == v1::IF_BUSY_INTERRUPT) {
-          run.interrupted = thread.now().active_run_id();
-          RETURN_IF_ERROR(thread.Cancel(run.interrupted).status());
-        }
-      } else {
-        RETURN_IF_ERROR(room);
-        ASSIGN_OR_RETURN(run.lease, thread.Begin(order, replica_));
-      }
-      run.last_sequence = thread.now().last_sequence();
-      if (!order.request_id().empty())
-        RETURN_IF_ERROR(thread.RecordRequest(order, run.first_sequence));
-      return thread.Save();
-    }));
-    return run;
+  Task<StatusOr<BegunRun>> BeginRun(const ThreadKey& key, RunOrder& order,
+                                    v1::IfBusy if_busy) override {
+    BegunRun run;
+    const Database::Change begin = [&](Transaction& transaction) {
+      return MoveInto(run, TakerOf(transaction, key).Begin(key, order, if_busy));
+    };
+    CO_RETURN_IF_ERROR(co_await committer_.Commit(begin));
+    co_return run;
   }
 
   StatusOr<Lease> ResumeRun(const ThreadKey& key, uint64_t paused_sequence, const RunOrder& order,
                             v1::Event& event) override {
     Lease lease;
-    RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) -> Status {
-      RETURN_IF_ERROR(stored::CheckUsage(transaction, key.tenant, event.ByteSizeLong(),
-                                         tenants_.Of(key.tenant).max_storage_bytes()));
-      RETURN_IF_ERROR(CheckRoomForRun(transaction, key.tenant));
-      ASSIGN_OR_RETURN(LockedThread thread, LockedThread::Lock(transaction, key));
-      if (paused_sequence == 0 || thread.now().paused_sequence() != paused_sequence) {
-        return FailedPrecondition("the thread {} is no longer paused at event {}", Quote(key.id),
-                                  paused_sequence);
-      }
-      lease = thread.Resume(order, replica_);
-      RETURN_IF_ERROR(thread.Append(event));
-      return thread.Save();
+    RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) {
+      return MoveInto(lease, TakerOf(transaction, key).Resume(key, paused_sequence, order, event));
     }));
     return lease;
   }
@@ -172,17 +137,22 @@ class DatabaseStore final : public Store {
     return cancelled;
   }
 
-  Status Append(const Lease& lease, std::vector<v1::Event>& events,
-                const std::vector<FileWrite>& writes) override {
-    return Change(lease.thread, [&](Transaction& transaction, LockedThread& thread) -> Status {
-      if (!thread.IsHeldBy(lease)) {
-        return FailedPrecondition("this run no longer holds the thread {}", Quote(lease.thread.id));
-      }
+  Task<Status> Append(const Lease& lease, Appendix& appendix) override {
+    CHECK(appendix.writes.empty() || appendix.blobs.empty());
+    const ThreadKey& key = lease.thread;
+    const Database::Change append = [&](Transaction& transaction) -> Status {
+      ASSIGN_OR_RETURN(LockedThread thread, LockedThread::Lock(transaction, key));
+      if (!thread.IsHeldBy(lease))
+        return FailedPrecondition("this run no longer holds the thread {}", Quote(key.id));
       RETURN_IF_ERROR(
-          stored::WriteFiles(transaction, writes, {lease.thread.user, lease.run_id}).status());
-      for (v1::Event& event : events) RETURN_IF_ERROR(thread.Append(event));
+          stored::WriteFiles(transaction, appendix.writes, {key.user, lease.run_id}).status());
+      RETURN_IF_ERROR(stored::PutBlobs(transaction, appendix.blobs, MaxBytesOf(key.tenant)));
+      for (v1::Event& event : appendix.events) RETURN_IF_ERROR(thread.Append(event));
       return thread.Save();
-    });
+    };
+    co_return co_await (appendix.writes.size() <= kMaxGroupedWrites
+                            ? committer_.Commit(append)
+                            : committer_.CommitAlone(append));
   }
 
   StatusOr<RunPlace> FindRun(const ThreadKey& named) override {
@@ -256,31 +226,19 @@ class DatabaseStore final : public Store {
 
   StatusOr<std::optional<TakenRun>> TakeWork(const Work& work) override {
     std::optional<TakenRun> taken;
-    RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) -> Status {
-      if (work.record.replica().empty() && !work.record.is_cancelled()) {
-        const Status room = CheckRoomForRun(transaction, work.thread.tenant);
-        if (!room.ok()) return IsStoreOutage(room) ? room : OkStatus();
-      }
-      ASSIGN_OR_RETURN(LockedThread thread, LockedThread::Lock(transaction, work.thread));
-      const std::optional<WorkRecord> now = thread.work();
-      if (!now || now->run_id() != work.record.run_id() || now->replica() != work.record.replica())
-        return OkStatus();
-      ASSIGN_OR_RETURN(taken, thread.TakeWork(replica_));
-      return thread.Save();
+    RETURN_IF_ERROR(database_->Commit([&](Transaction& transaction) {
+      return MoveInto(taken, TakerOf(transaction, work.thread).Take(work));
     }));
     return taken;
   }
 
   Status PutBlob(const Holder& holder, const Digest& digest, std::string_view content) override {
-    const stored::Holding holding{holder, digest.text(), content.size()};
-    ASSIGN_OR_RETURN(const bool is_held, stored::IsHeld(*database_, holding));
+    ASSIGN_OR_RETURN(const bool is_held, stored::IsHeld(*database_, {holder, digest.text()}));
     if (is_held) return OkStatus();
-    const VolumeKey& owner = holder.volume;
-    const bool is_tenants = owner.user.empty() && owner.mount.empty();
-    const uint64_t max_bytes = is_tenants ? 0 : tenants_.Of(owner.tenant).max_storage_bytes();
     return database_->Stage([&](Transaction& transaction) -> Status {
-      RETURN_IF_ERROR(LockThreadOf(transaction, owner));
-      return stored::PutBlob(transaction, holding, content, max_bytes);
+      RETURN_IF_ERROR(LockThreadOf(transaction, holder.volume));
+      return stored::PutBlobs(transaction, {{holder, digest, content}},
+                              MaxBytesOf(holder.volume.tenant));
     });
   }
 
@@ -371,45 +329,27 @@ class DatabaseStore final : public Store {
     });
   }
 
-  Status CheckRoomForRun(Transaction& transaction, const std::string& tenant) const {
-    const size_t max_runs = tenants_.Of(tenant).max_runs();
-    if (max_runs == 0) return OkStatus();
-    const std::string its_work = keys::Running() + Key({tenant});
-    RETURN_IF_ERROR(transaction.Lock(its_work));
-    ASSIGN_OR_RETURN(const std::vector<Work> work, stored::ListWork(transaction, its_work));
-    const auto has_begun = [](const Work& each) { return !each.record.replica().empty(); };
-    if (std::cmp_less(std::ranges::count_if(work, has_begun), max_runs)) return OkStatus();
-    return ResourceExhausted("the tenant {} is at its limit of {} at once (max_runs); try again",
-                             tenant, Plural(max_runs, "run"));
+  stored::RunTaker TakerOf(Transaction& transaction, const ThreadKey& key) const {
+    return {transaction, replica_, tenants_.Of(key.tenant)};
   }
 
-  StatusOr<BegunRun> EarlierRun(ThreadKey key, const RequestRecord& earlier,
-                                const RunOrder& order) {
-    if (earlier.request_digest() != order.request_digest()) {
-      return InvalidArgument("the request ID {} was used for another request",
-                             Quote(order.request_id()));
-    }
-    key.id = earlier.thread_id();
-    ASSIGN_OR_RETURN(const v1::Thread thread, GetThread(key));
-    return BegunRun{.thread = std::move(key),
-                    .run_id = earlier.run_id(),
-                    .first_sequence = earlier.run_start_sequence(),
-                    .last_sequence = thread.last_sequence(),
-                    .is_queued = std::ranges::count(thread.queued_run_ids(), earlier.run_id()) > 0};
+  uint64_t MaxBytesOf(const std::string& tenant) const {
+    return tenants_.Of(tenant).max_storage_bytes();
   }
 
   const std::unique_ptr<Database> database_;
   const std::string replica_;
   const Tenants tenants_;
+  GroupCommitter committer_;
 };
 
 }  // namespace
 
 StatusOr<std::unique_ptr<Store>> OpenStore(std::unique_ptr<Database> database, std::string replica,
-                                           Tenants tenants) {
+                                           Tenants tenants, Workers& disk) {
   RETURN_IF_ERROR(UpgradeFormat(*database, kAgentName, stored::Migrations()));
   return std::make_unique<DatabaseStore>(std::move(database), std::move(replica),
-                                         std::move(tenants));
+                                         std::move(tenants), disk);
 }
 
 }  // namespace deft::agent

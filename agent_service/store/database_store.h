@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent_service/store/store.h"
+#include "common/async/workers.h"
 #include "common/config/tenants.h"
 #include "common/storage/database.h"
 
@@ -11,6 +12,6 @@ namespace deft::agent {
 
 // The Store in `database`, as the process named `replica` uses it. Fails as UpgradeFormat does.
 StatusOr<std::unique_ptr<Store>> OpenStore(std::unique_ptr<Database> database, std::string replica,
-                                           Tenants tenants = {});
+                                           Tenants tenants, Workers& disk);
 
 }  // namespace deft::agent

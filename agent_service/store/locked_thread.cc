@@ -19,9 +19,15 @@ using storage::v1::ThreadRecord;
 constexpr int kMaxQueuedRuns = 16;
 constexpr size_t kTitleCharacters = 80;
 
-Status RunWasCancelled() { return Cancelled("the run was cancelled"); }
-
 }  // namespace
+
+Status NoThread(const ThreadKey& key) { return NotFound("there is no thread {}", Quote(key.id)); }
+
+StatusOr<v1::Thread> ReadThread(const DatabaseReader& reader, const ThreadKey& key) {
+  ASSIGN_OR_RETURN(const auto record, reader.GetRecord<ThreadRecord>(keys::In("thread", key)));
+  if (!record) return NoThread(key);
+  return record->thread();
+}
 
 StatusOr<LockedThread> LockedThread::Lock(Transaction& transaction, const ThreadKey& key) {
   RETURN_IF_ERROR(transaction.Lock(keys::In("thread", key)));

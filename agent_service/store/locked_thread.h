@@ -10,6 +10,11 @@
 
 namespace deft::agent::stored {
 
+Status NoThread(const ThreadKey& key);
+
+// As Store::GetThread.
+StatusOr<v1::Thread> ReadThread(const DatabaseReader& reader, const ThreadKey& key);
+
 // One thread, within a transaction that has shut out its other writers. Nothing that is done to it
 // holds until Save or Delete.
 class LockedThread {

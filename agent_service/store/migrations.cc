@@ -106,7 +106,7 @@ class FromFormat1 {
     ASSIGN_OR_RETURN(const auto content, database_.Get(keys::Blob(holder.volume.tenant, digest)));
     if (!content) return OkStatus();
     return database_.Stage([&](Transaction& transaction) {
-      return PutBlob(transaction, {holder, digest, content->size()}, *content, 0);
+      return PutBlobs(transaction, {{holder, Digest::Of(*content), *content}}, 0);
     });
   }
 

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "agent_service/store/thread_key.h"
+#include "common/async/task.h"
 #include "common/attest/index.h"
 #include "common/base/status.h"
 #include "common/crypto/digest.h"
@@ -17,24 +19,6 @@
 #include "deft/v1/agent.pb.h"
 
 namespace deft::agent {
-
-// No part of any key here may hold a NUL.
-struct ThreadKey {
-  friend auto operator<=>(const ThreadKey&, const ThreadKey&) = default;
-
-  std::string tenant;
-  std::string user;
-  std::string id;
-};
-
-// The threads in which Deft itself runs an agent for a user. They are not that user's
-// conversations.
-inline constexpr std::string_view kConsolidationThread = "deft.consolidation";
-inline constexpr std::string_view kTrialThreadPrefix = "deft.trial-";
-
-inline bool IsConversation(std::string_view thread_id) {
-  return thread_id != kConsolidationThread && !thread_id.starts_with(kTrialThreadPrefix);
-}
 
 // The right to append to a thread. It lapses when another writer takes the thread.
 struct Lease {
@@ -83,6 +67,31 @@ struct FileWrite {
   uint64_t expected_version = 0;  // 0: the path must be absent.
 };
 
+struct HeldBlob {
+  Holder holder;
+  Digest digest;
+  std::string_view content;
+};
+
+// What a run commits at once. It has `writes` or `blobs`, and never both.
+struct Appendix {
+  std::vector<v1::Event> events;
+  std::vector<FileWrite> writes;
+  std::vector<HeldBlob> blobs;  // That the events name.
+};
+
+inline Status RunWasCancelled() { return Cancelled("the run was cancelled"); }
+
+// A refusal that lasts only until another run ends.
+inline constexpr absl::string_view kOutOfRunsMark = "deft/out-of-runs";
+inline Status AsOutOfRuns(Status status) {
+  status.SetPayload(kOutOfRunsMark, {});
+  return status;
+}
+inline bool IsOutOfRuns(const Status& status) {
+  return status.GetPayload(kOutOfRunsMark).has_value();
+}
+
 // Whether a run failed over something that it was given, and would do so again.
 inline bool IsRefusal(const v1::RunFinished& end) {
   const auto code = static_cast<StatusCode>(end.error_code());
@@ -104,6 +113,9 @@ inline constexpr uint32_t kMaxInterruptions = 10;
 
 // A run that is in progress, or ready to begin.
 struct Work {
+  // Whether taking it would add to its tenant's runs in progress.
+  bool needs_a_place() const { return record.replica().empty() && !record.is_cancelled(); }
+
   ThreadKey thread;
   WorkRecord record;
 };
@@ -140,9 +152,10 @@ struct UnreadRange {
   v1::ThreadRange range;
 };
 
-// Everything that the agent service must not lose. Thread-safe. Every call may block, so a Task
-// makes it through Workers::Run. A write is atomic, and durable once OK is returned. Any call can
-// fail with a store outage.
+// Everything that the agent service must not lose. Thread-safe. The calls that every run makes are
+// Tasks. Any other may block, so a Task makes it through Workers::Run. A write is atomic, and
+// durable once OK is returned. Any call can fail with a store outage. No part of a key may hold a
+// NUL.
 class Store {
  public:
   virtual ~Store() = default;
@@ -176,8 +189,8 @@ class Store {
   // FAILED_PRECONDITION: the thread is busy, and `if_busy` says to reject.
   // RESOURCE_EXHAUSTED: its queue is full, or the tenant is at its limit of runs or of storage.
   // INVALID_ARGUMENT: the request ID was given before, with another digest.
-  virtual StatusOr<BegunRun> BeginRun(const ThreadKey& key, RunOrder& order,
-                                      v1::IfBusy if_busy) = 0;
+  virtual Task<StatusOr<BegunRun>> BeginRun(const ThreadKey& key, RunOrder& order,
+                                            v1::IfBusy if_busy) = 0;
 
   // Takes a paused thread, and appends `event`. `order` has the run's new roles and traceparent.
   //
@@ -193,13 +206,12 @@ class Store {
   // NOT_FOUND: there is no such thread.
   virtual StatusOr<std::string> CancelRun(const ThreadKey& key, const std::string& run_id) = 0;
 
-  // Numbers and appends `events`, and applies `writes` as WriteFiles does: all of it, or nothing.
-  // RunPaused ends the lease, and RunFinished the run too.
+  // Numbers and appends the events, applies the writes as WriteFiles does, and puts the blobs as
+  // PutBlob does: all of it, or nothing. RunPaused ends the lease, and RunFinished the run too.
   //
   // FAILED_PRECONDITION: the lease has lapsed.
   // CANCELLED: it would pause a run that has been cancelled.
-  virtual Status Append(const Lease& lease, std::vector<v1::Event>& events,
-                        const std::vector<FileWrite>& writes) = 0;
+  virtual Task<Status> Append(const Lease& lease, Appendix& appendix) = 0;
 
   // The user's run whose ID is `named.id`, or else the latest run of that thread.
   //
@@ -237,8 +249,9 @@ class Store {
   virtual StatusOr<std::vector<Work>> ListCancelled() = 0;
 
   // Begins the run, or takes it away from its writer and appends RunTakenOver. Does nothing if the
-  // thread's work is now another run, or another replica's; or if it would begin a run
-  // past its tenant's limit.
+  // thread's work is now another run, or another replica's.
+  //
+  // RESOURCE_EXHAUSTED, as IsOutOfRuns: it would begin a run past its tenant's limit.
   virtual StatusOr<std::optional<TakenRun>> TakeWork(const Work& work) = 0;
 
   // --- Files ---

@@ -22,7 +22,7 @@ std::string Describe(const Subagents& subagents) {
   return text;
 }
 
-v1::Event UserMessage(std::string text) {
+v1::Event MessageEvent(std::string text) {
   v1::Event event;
   event.mutable_user_message()->set_text(std::move(text));
   return event;
@@ -68,7 +68,7 @@ class TaskTool final : public BuiltinTool {
       if (subagent.response_schema)
         message += "\n\nYour final answer must be only JSON that fits this schema:\n" +
                    subagent.response_schema->text();
-      std::vector<v1::Event> opening = {{}, UserMessage(std::move(message))};
+      std::vector<v1::Event> opening = {{}, MessageEvent(std::move(message))};
       opening[0].mutable_subagent_started()->set_name(name);
       opening[0].mutable_subagent_started()->set_fork(subagent.fork);
       CO_RETURN_IF_ERROR(co_await child.Record(std::move(opening)));
@@ -104,7 +104,7 @@ class TaskTool final : public BuiltinTool {
       if (fitting.ok()) co_return TextOutput(*std::move(fitting));
       if (answers == kMaxAnswers)
         co_return Annotate(fitting.status(), "three of its answers did not fit its schema");
-      CO_RETURN_IF_ERROR(co_await child.Record(UserMessage(
+      CO_RETURN_IF_ERROR(co_await child.Record(MessageEvent(
           fmt::format("That does not fit the schema: {}\nAnswer again, with only the JSON.",
                       MessageOf(fitting.status())))));
     }

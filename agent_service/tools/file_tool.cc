@@ -9,13 +9,19 @@ namespace {
 
 class FileTool final : public Tool {
  public:
-  FileTool(ToolSpec spec, std::vector<Parameter> parameters, FileFunction function)
-      : spec_(std::move(spec)), parameters_(std::move(parameters)), function_(function) {}
+  FileTool(ToolSpec spec, v1::Operation operation, std::vector<Parameter> parameters,
+           FileFunction function)
+      : spec_(std::move(spec)),
+        operation_(operation),
+        parameters_(std::move(parameters)),
+        function_(function) {}
 
   const ToolSpec& spec() const override { return spec_; }
 
   Task<std::set<std::string>> Needs(Run& run, const v1::ToolCall& call) const override {
-    if (!run.files().policy().interrupts()) co_return std::set<std::string>();
+    const AccessPolicy& policy = run.files().policy();
+    if (!policy.Interrupts(v1::OPERATION_READ) && !policy.Interrupts(operation_))
+      co_return std::set<std::string>();
     Approvals approvals{.granted = run.conversation().ReviewOf(call.id()).granted,
                         .is_trial = true};
     // Nobody is asked about a call that will be denied anyway.
@@ -35,23 +41,26 @@ class FileTool final : public Tool {
   Task<StatusOr<ToolOutput>> Try(Run& run, const v1::ToolCall& call, Approvals& approvals) const {
     return run.bulk().Run(
         [&, this, known = run.conversation().known_files()]() -> StatusOr<ToolOutput> {
-          if (run.stop().stop_requested()) return Cancelled("the run was cancelled");
+          if (run.stop().stop_requested()) return RunWasCancelled();
           ASSIGN_OR_RETURN(Arguments arguments, Arguments::Parse(call.arguments(), parameters_));
           return function_({run.files().With(approvals), std::move(arguments), run.stop(), *known});
         });
   }
 
   ToolSpec spec_;
+  v1::Operation operation_;
   std::vector<Parameter> parameters_;
   FileFunction function_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Tool> MakeFileTool(std::string_view name, std::string_view description,
+std::shared_ptr<const Tool> MakeFileTool(std::string_view name, v1::Operation operation,
+                                         std::string_view description,
                                          std::vector<Parameter> parameters, FileFunction function) {
   ToolSpec spec = MakeToolSpec(name, description, parameters);
-  return std::make_shared<const FileTool>(std::move(spec), std::move(parameters), function);
+  return std::make_shared<const FileTool>(std::move(spec), operation, std::move(parameters),
+                                          function);
 }
 
 void NoteKnown(const Location& file, const std::string& digest, ToolOutput& output) {

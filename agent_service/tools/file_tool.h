@@ -32,7 +32,9 @@ struct FileCall {
 // approval, and called again after a conflict.
 using FileFunction = StatusOr<ToolOutput> (*)(const FileCall& call);
 
-std::shared_ptr<const Tool> MakeFileTool(std::string_view name, std::string_view description,
+// One whose `operation` is to write may read too.
+std::shared_ptr<const Tool> MakeFileTool(std::string_view name, v1::Operation operation,
+                                         std::string_view description,
                                          std::vector<Parameter> parameters, FileFunction function);
 
 // Notes in `output` that the model knows `digest` as the content of `file`, if other threads can

@@ -83,8 +83,8 @@ StatusOr<ToolOutput> ReadFile(const FileCall& call) {
 }  // namespace
 
 std::shared_ptr<const Tool> MakeReadFileTool() {
-  return MakeFileTool("read_file", "Read a text file, with line numbers, or an image.",
-                      Parameters(), ReadFile);
+  return MakeFileTool("read_file", v1::OPERATION_READ,
+                      "Read a text file, with line numbers, or an image.", Parameters(), ReadFile);
 }
 
 StatusOr<TextRange> RequestedRange(const v1::ToolCall& call) {
@@ -93,7 +93,7 @@ StatusOr<TextRange> RequestedRange(const v1::ToolCall& call) {
 }
 
 StatusOr<std::string> ShowText(std::string_view text, TextRange range) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = WithoutByteOrderMark(text);
   if (text.empty()) return "[The file is empty.]";
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
     return "[The file holds only white space.]";

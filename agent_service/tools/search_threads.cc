@@ -6,8 +6,8 @@
 
 #include <absl/time/clock.h>
 
-#include "agent_service/loop/requests.h"
 #include "agent_service/loop/transcript.h"
+#include "agent_service/store/events.h"
 #include "agent_service/tools/builtin_tool.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
@@ -23,14 +23,10 @@ constexpr size_t kExcerptCharacters = 400;
 // Calls `visit` with each event of the thread in which something is said.
 Status ForEachSpeech(Store& store, const ThreadKey& thread,
                      const std::function<void(const v1::Event&)>& visit) {
-  for (uint64_t after = 0;;) {
-    ASSIGN_OR_RETURN(const std::vector<v1::Event> events, store.ReadEvents(thread, after));
-    if (events.empty()) return OkStatus();
-    for (const v1::Event& event : events) {
-      if (!SpeechIn(event).empty()) visit(event);
-    }
-    after = events.back().sequence();
-  }
+  return ForEachEvent(store, thread, 0, [&](const v1::Event& event) {
+    if (!SpeechIn(event).empty()) visit(event);
+    return true;
+  });
 }
 
 // A user's other conversations, the latest first.

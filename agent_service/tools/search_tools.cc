@@ -129,7 +129,7 @@ StatusOr<ToolOutput> Grep(const FileCall& call) {
   size_t room = std::min<int64_t>(max_count, 1'000'000);
   size_t not_text = 0;
   for (const v1::FileEntry& file : found) {
-    if (call.stop.stop_requested()) return Cancelled("the run was cancelled");
+    if (call.stop.stop_requested()) return RunWasCancelled();
     if (!IsRegular(file) || lines.is_cut()) continue;
     if (absl::Now() > deadline) {
       notes.emplace_back("The search stopped after 15 s, so there may be more.");
@@ -167,17 +167,17 @@ StatusOr<ToolOutput> Grep(const FileCall& call) {
 }  // namespace
 
 std::shared_ptr<const Tool> MakeLsTool() {
-  return MakeFileTool("ls", "List a folder.", {{"path", Type::kString}}, Ls);
+  return MakeFileTool("ls", v1::OPERATION_READ, "List a folder.", {{"path", Type::kString}}, Ls);
 }
 
 std::shared_ptr<const Tool> MakeGlobTool() {
-  return MakeFileTool("glob", "Find files by a pattern such as **/*.csv.",
+  return MakeFileTool("glob", v1::OPERATION_READ, "Find files by a pattern such as **/*.csv.",
                       {{"pattern", Type::kString, true}, {"path", Type::kString}}, FindByName);
 }
 
 std::shared_ptr<const Tool> MakeGrepTool() {
   return MakeFileTool(
-      "grep", "Search files for exact text, not a regex.",
+      "grep", v1::OPERATION_READ, "Search files for exact text, not a regex.",
       {{"pattern", Type::kString, true},
        {"path", Type::kString},
        {"glob", Type::kString},

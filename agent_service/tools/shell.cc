@@ -1,15 +1,11 @@
 #include "agent_service/tools/shell.h"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
-#include "agent_service/tools/command_hints.h"
+#include "agent_service/tools/command_result.h"
 #include "common/attest/receipt.h"
 #include "common/base/text.h"
-#include "common/command/remarks.h"
-#include "common/files/path.h"
-#include "common/files/tree.h"
 #include "common/rpc/retry.h"
 
 namespace deft::agent {
@@ -45,90 +41,19 @@ class Host final : public CommandHost {
   }
 
   void OnOutput(const v1::Output& output) override {
-    stdout_ += output.stdout();
-    stderr_ += output.stderr();
+    output_.out += output.stdout();
+    output_.err += output.stderr();
   }
 
-  // The writes that make the store agree with what the command left. Each applies only if its path
-  // is still as the command found it.
-  StatusOr<std::vector<FileWrite>> Writes(const v1::Outcome& outcome) const {
-    if (outcome.changes().empty()) return std::vector<FileWrite>();
-    std::set<std::string_view> contents(stored_.begin(), stored_.end());
-    for (const Shipment::Baseline& baseline : shipment_.baselines) {
-      for (const auto& [path, entry] : baseline.entries) contents.insert(entry.digest());
-    }
-    std::vector<FileWrite> writes;
-    for (v1::FileChange change : outcome.changes()) {
-      v1::FileEntry& entry = *change.mutable_entry();
-      const auto baseline = std::ranges::find_if(shipment_.baselines, [&](const auto& candidate) {
-        return IsBelow(entry.path(), candidate.volume.mount);
-      });
-      if (baseline == shipment_.baselines.end() ||
-          (IsRegular(entry) && !contents.contains(entry.digest()))) {
-        return DataLoss("the sandbox reported a change to {} that it cannot have made",
-                        Quote(entry.path()));
-      }
-      entry.set_path(entry.path().substr(baseline->volume.mount.size() + 1));
-      RETURN_IF_ERROR(change.deleted() ? CheckRelativePath(entry.path()) : CheckEntry(entry));
-      RETURN_IF_ERROR(CheckAllowed(*baseline, change));
-      const auto before = baseline->entries.find(entry.path());
-      writes.push_back({baseline->volume, std::move(change),
-                        before == baseline->entries.end() ? 0 : before->second.version()});
-    }
-    return writes;
-  }
-
-  // May block.
-  std::vector<std::string> Hints(const std::vector<std::string>& skill_folders) const {
-    return PathHints(run_.files(), skill_folders, AsLines(stderr_) + AsLines(stdout_));
-  }
-
-  // What the model is told.
-  std::string Describe(const ExecutedCommand& executed, const Status& refusal,
-                       const std::vector<std::string>& hints) const {
-    const v1::Outcome& outcome = executed.receipt.outcome();
-    std::string text = AsLines(stdout_);
-    if (!stderr_.empty()) text += "[stderr]\n" + AsLines(stderr_);
-    for (const std::string& what : outcome.discarded())
-      text += fmt::format("[Not saved: {}.]\n", what);
-    if (!refusal.ok())
-      text += fmt::format("[Not saved: every change, because {}.]\n", MessageOf(refusal));
-    for (const std::string& remark : RemarksOn(executed, stderr_))
-      text += fmt::format("[{}.]\n", remark);
-    for (const std::string& hint : hints) text += fmt::format("[Hint: {}.]\n", hint);
-    return text + fmt::format("[Exit code {}]", outcome.exit_code());
-  }
+  const std::set<std::string>& stored() const { return stored_; }
+  const CommandOutput& output() const { return output_; }
 
  private:
-  Status CheckAllowed(const Shipment::Baseline& baseline, const v1::FileChange& change) const {
-    const std::string& relative = change.entry().path();
-    v1::FileEntry entry = change.entry();
-    entry.set_path(JoinPath(baseline.volume.mount, relative));
-    const auto below = baseline.withheld.lower_bound(relative + '/');
-    if (baseline.withheld.contains(relative) ||
-        (below != baseline.withheld.end() && IsBelow(*below, relative))) {
-      return PermissionDenied("{} is or holds something that commands may not see", entry.path());
-    }
-    const v1::PermissionMode mode = shipment_.policy.For(v1::OPERATION_WRITE, entry);
-    if (mode == v1::PERMISSION_MODE_ALLOW) return OkStatus();
-    return PermissionDenied(
-        "commands may not write {}{}", entry.path(),
-        mode == v1::PERMISSION_MODE_INTERRUPT ? ", which needs approval; use the file tools" : "");
-  }
-
-  static std::string AsLines(std::string_view bytes) {
-    // Some model servers refuse a NUL.
-    std::string text = ReplaceAll(ToValidUtf8(bytes), std::string_view("\0", 1), "\uFFFD");
-    if (!text.empty() && !text.ends_with('\n')) text += '\n';
-    return text;
-  }
-
   Run& run_;
   const v1::ToolCall& call_;
   const Shipment& shipment_;
   std::set<std::string> stored_;
-  std::string stdout_;
-  std::string stderr_;
+  CommandOutput output_;
 };
 
 }  // namespace
@@ -176,17 +101,11 @@ Task<StatusOr<ToolOutput>> Shell::Try(Run& run, const v1::ToolCall& call,
   CO_ASSIGN_OR_RETURN(ExecutedCommand executed,
                       co_await sandbox_->Execute(options, shipment.command, host,
                                                  Key({thread.tenant, thread.user, thread.id})));
-  StatusOr<std::vector<FileWrite>> writes = host.Writes(executed.receipt.outcome());
+  StatusOr<std::vector<FileWrite>> writes =
+      shipment.WritesOf(executed.receipt.outcome(), host.stored());
   if (!absl::IsPermissionDenied(writes.status())) CO_RETURN_IF_ERROR(writes.status());
-  std::vector<std::string> skill_folders;
-  for (const auto& [name, active] : run.conversation().active_skills())
-    skill_folders.emplace_back(ParentOf(active.skill.path()));
-  if (IsBelow(command.script(), kSkillsPath))
-    skill_folders = {JoinPath(kSkillsPath, Split(command.script(), '/')[2])};
-  std::vector<std::string> hints;
-  if (!skill_folders.empty())
-    hints = co_await run.bulk().Run([&] { return host.Hints(skill_folders); });
-  ToolOutput output = TextOutput(host.Describe(executed, writes.status(), hints));
+  ToolOutput output =
+      TextOutput(co_await DescribeCommand(run, command, executed, host.output(), writes.status()));
   for (std::string& argument : ArgumentsOf(command))
     output.result.add_command_arguments(std::move(argument));
   output.result.set_is_error(!writes.ok());

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "agent_service/loop/service_tokens.h"
 #include "agent_service/loop/tool.h"
-#include "agent_service/service_tokens.h"
 #include "agent_service/tools/parameters.h"
 #include "common/clients/sandbox_client.h"
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "agent_service/loop/service_tokens.h"
 #include "agent_service/loop/tool.h"
-#include "agent_service/service_tokens.h"
 #include "common/clients/registry_client.h"
 
 namespace deft::agent {

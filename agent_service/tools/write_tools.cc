@@ -147,13 +147,13 @@ StatusOr<ToolOutput> Delete(const FileCall& call) {
 }  // namespace
 
 std::shared_ptr<const Tool> MakeWriteFileTool() {
-  return MakeFileTool("write_file", "Create or overwrite a file, and its folders.",
-                      {{"file_path", Type::kString, true}, {"content", Type::kString, true}},
-                      WriteFile);
+  return MakeFileTool(
+      "write_file", v1::OPERATION_WRITE, "Create or overwrite a file, and its folders.",
+      {{"file_path", Type::kString, true}, {"content", Type::kString, true}}, WriteFile);
 }
 
 std::shared_ptr<const Tool> MakeEditFileTool() {
-  return MakeFileTool("edit_file",
+  return MakeFileTool("edit_file", v1::OPERATION_WRITE,
                       "Replace exact text in a file. It must occur once, unless replace_all.",
                       {{"file_path", Type::kString, true},
                        {"old_string", Type::kString, true, "Without line numbers"},
@@ -163,7 +163,7 @@ std::shared_ptr<const Tool> MakeEditFileTool() {
 }
 
 std::shared_ptr<const Tool> MakeDeleteTool() {
-  return MakeFileTool("delete", "Delete a file, or a folder and all in it.",
+  return MakeFileTool("delete", v1::OPERATION_WRITE, "Delete a file, or a folder and all in it.",
                       {{"file_path", Type::kString, true}}, Delete);
 }
 

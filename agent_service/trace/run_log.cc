@@ -8,8 +8,8 @@
 #include <absl/strings/numbers.h>
 
 #include "agent_service/loop/history.h"
-#include "agent_service/loop/requests.h"
 #include "agent_service/models/http_model.h"
+#include "agent_service/store/events.h"
 #include "common/base/limits.h"
 #include "common/rpc/paging.h"
 #include "common/storage/database.h"
@@ -31,21 +31,10 @@ class ShownTool final : public Tool {
   ToolSpec spec_;
 };
 
-// Visits the events after a sequence number, for as long as `visit` returns true.
-Status Scan(Store& store, const ThreadKey& thread, uint64_t after,
-            const std::function<bool(v1::Event&)>& visit) {
-  while (true) {
-    ASSIGN_OR_RETURN(std::vector<v1::Event> events, store.ReadEvents(thread, after));
-    if (events.empty()) return OkStatus();
-    after = events.back().sequence();
-    if (!std::ranges::all_of(events, visit)) return OkStatus();
-  }
-}
-
 StatusOr<v1::Event> FindStep(Store& store, const RunPlace& run, uint32_t step) {
   std::optional<v1::Event> found;
   uint32_t steps = 0;
-  RETURN_IF_ERROR(Scan(store, run.thread, run.start_sequence - 1, [&](v1::Event& event) {
+  RETURN_IF_ERROR(ForEachEvent(store, run.thread, run.start_sequence - 1, [&](v1::Event& event) {
     if (event.has_run_finished()) return false;
     if ((event.has_assistant_message() || event.has_model_failed()) && ++steps == step)
       found = std::move(event);
@@ -60,7 +49,7 @@ StatusOr<v1::Event> FindStep(Store& store, const RunPlace& run, uint32_t step) {
 StatusOr<v1::ListRunEventsResponse> ReadRunEvents(Store& store, const Caller& caller,
                                                   const v1::ListRunEventsRequest& request) {
   ASSIGN_OR_RETURN(const auto page, PageRequest::Parse(request.page_size(), request.page_token()));
-  ASSIGN_OR_RETURN(const ThreadKey named, ThreadOf(caller, request.run_id()));
+  ASSIGN_OR_RETURN(const ThreadKey named, ThreadOf(caller, request.run_or_thread_id()));
   ASSIGN_OR_RETURN(const RunPlace run, store.FindRun(named));
   uint64_t after = run.start_sequence - 1;
   if (!page.after.empty() && !absl::SimpleAtoi(page.after, &after))
@@ -69,7 +58,7 @@ StatusOr<v1::ListRunEventsResponse> ReadRunEvents(Store& store, const Caller& ca
   v1::ListRunEventsResponse response;
   response.set_thread_id(run.thread.id);
   size_t bytes = 0;
-  RETURN_IF_ERROR(Scan(store, run.thread, after, [&](v1::Event& event) {
+  RETURN_IF_ERROR(ForEachEvent(store, run.thread, after, [&](v1::Event& event) {
     bytes += event.ByteSizeLong();
     if (std::cmp_equal(response.events_size(), page.size) ||
         (!response.events().empty() && bytes > kMiB)) {
@@ -87,7 +76,7 @@ StatusOr<std::string> RebuildModelRequest(Store& store, const Caller& caller,
     ASSIGN_OR_RETURN(const Digest parsed, Digest::Parse(digest));
     return store.GetBlob(caller.tenant, parsed);
   };
-  ASSIGN_OR_RETURN(const ThreadKey named, ThreadOf(caller, request.run_id()));
+  ASSIGN_OR_RETURN(const ThreadKey named, ThreadOf(caller, request.run_or_thread_id()));
   ASSIGN_OR_RETURN(const RunPlace run, store.FindRun(named));
   ASSIGN_OR_RETURN(const v1::Event step, FindStep(store, run, request.step()));
   const bool failed = step.has_model_failed();
@@ -95,7 +84,7 @@ StatusOr<std::string> RebuildModelRequest(Store& store, const Caller& caller,
       failed ? step.model_failed().request() : step.assistant_message().request();
 
   History history;
-  RETURN_IF_ERROR(Scan(store, run.thread, 0, [&](v1::Event& event) {
+  RETURN_IF_ERROR(ForEachEvent(store, run.thread, 0, [&](v1::Event& event) {
     if (event.sequence() > sent.after_sequence()) return false;
     history.Add(std::make_shared<const v1::Event>(std::move(event)));
     return true;

@@ -27,6 +27,19 @@ Status CancelAndDelete(Store& store, Runner& runner, const ThreadKey& thread) {
 
 }  // namespace
 
+Task<Status> DeleteWhenStopped(const RunServices& services, Runner& runner,
+                               const ThreadKey& thread) {
+  for (const absl::Time deadline = absl::Now() + kTimeToStop;;) {
+    const Status deleted =
+        co_await services.bulk.Run([&] { return CancelAndDelete(services.store, runner, thread); });
+    if (deleted.ok() || absl::IsNotFound(deleted)) break;
+    if (!absl::IsFailedPrecondition(deleted) || absl::Now() > deadline) co_return deleted;
+    co_await Sleep(absl::Milliseconds(50), {});
+  }
+  services.feed.Publish(thread, FellBehind());
+  co_return OkStatus();
+}
+
 Task<StatusOr<uint64_t>> DeleteUserData(const RunServices& services, Runner& runner,
                                         const Caller& caller, const std::string& user) {
   CO_RETURN_IF_ERROR(CheckIdentity({caller.tenant, user}));
@@ -39,14 +52,7 @@ Task<StatusOr<uint64_t>> DeleteUserData(const RunServices& services, Runner& run
     }));
     if (next.empty()) break;
     thread.id = next[0].id();
-    for (const absl::Time deadline = absl::Now() + kTimeToStop;;) {
-      const Status deleted = co_await services.bulk.Run(
-          [&] { return CancelAndDelete(services.store, runner, thread); });
-      if (deleted.ok() || absl::IsNotFound(deleted)) break;
-      if (!absl::IsFailedPrecondition(deleted) || absl::Now() > deadline) co_return deleted;
-      co_await Sleep(absl::Milliseconds(50), {});
-    }
-    services.feed.Publish(thread, FellBehind());
+    CO_RETURN_IF_ERROR(co_await DeleteWhenStopped(services, runner, thread));
   }
   CO_RETURN_IF_ERROR(co_await services.bulk.Run(
       [&] { return services.store.DeleteUserFiles(caller.tenant, user); }));

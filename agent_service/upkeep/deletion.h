@@ -4,9 +4,15 @@
 #include <stop_token>
 #include <string>
 
-#include "agent_service/loop/runner.h"
+#include "agent_service/runs/runner.h"
 
 namespace deft::agent {
+
+// Cancels the thread's runs, and deletes it if it exists.
+//
+// FAILED_PRECONDITION: a run has not stopped within 10 s.
+Task<Status> DeleteWhenStopped(const RunServices& services, Runner& runner,
+                               const ThreadKey& thread);
 
 // As AgentService.DeleteUserData describes. Returns the number of threads.
 Task<StatusOr<uint64_t>> DeleteUserData(const RunServices& services, Runner& runner,

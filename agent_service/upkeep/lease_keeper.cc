@@ -1,6 +1,7 @@
 #include "agent_service/upkeep/lease_keeper.h"
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include <absl/random/random.h>
@@ -46,9 +47,16 @@ Status LeaseKeeper::AdoptOrphans(const std::stop_token& stop) {
   // So that replicas share them out, and do not queue behind each other for each one.
   std::shuffle(found.begin(), found.end(), absl::BitGen());
   Status all;
+  std::set<std::string> full_tenants;
   for (const Work& work : found) {
     if (stop.stop_requested() || IsStoreOutage(all)) break;
-    if (!table_.Has(work.thread)) all.Update(runner_.Adopt(work));
+    const bool must_wait = work.needs_a_place() && full_tenants.contains(work.thread.tenant);
+    if (must_wait || table_.Has(work.thread)) continue;
+    if (const Status adopted = runner_.Adopt(work); IsOutOfRuns(adopted)) {
+      full_tenants.insert(work.thread.tenant);
+    } else {
+      all.Update(adopted);
+    }
   }
   return all;
 }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <stop_token>
 
-#include "agent_service/loop/runner.h"
+#include "agent_service/runs/runner.h"
 #include "agent_service/upkeep/chore.h"
 
 namespace deft::agent {

@@ -3,6 +3,7 @@
 #include "cli/dev/identity.h"
 #include "common/base/process.h"
 #include "common/config/config_file.h"
+#include "common/config/reserved_names.h"
 
 namespace deft::cli {
 namespace {
@@ -65,12 +66,11 @@ void AllowUnsigned(v1::AgentConfig& agent, const fs::path& config_folder) {
 }
 
 void AllowEvaluation(v1::AgentConfig& agent) {
-  constexpr std::string_view kSource = "evaluation";
   if (agent.skills().empty() ||
-      std::ranges::count(agent.skills(), kSource, &v1::SkillSourceConfig::source) > 0)
+      std::ranges::count(agent.skills(), kTrialSource, &v1::SkillSourceConfig::source) > 0)
     return;
   v1::SkillSourceConfig& source = *agent.add_skills();
-  source.set_source(std::string(kSource));
+  source.set_source(std::string(kTrialSource));
   source.set_allow_unsigned(true);
   source.set_may_unlock_tools(true);
 }

@@ -26,7 +26,7 @@ Status EnsureDevKeys(const fs::path& folder) {
           ReplaceHostFile(PrivateKeyPath(folder, owner), key->ToPem(RevealSecret()), 0600));
     }
     RETURN_IF_ERROR(key.status());
-    RETURN_IF_ERROR(ReplaceHostFile(PublicKeyPath(folder, owner), key->public_key().ToPem()));
+    RETURN_IF_ERROR(WriteHostFile(PublicKeyPath(folder, owner), key->public_key().ToPem()));
   }
   return OkStatus();
 }

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "common/base/process.h"
-#include "common/base/text.h"
 
 namespace deft::cli {
 namespace {
@@ -42,15 +41,10 @@ Status Supervisor::Start(std::string_view name, const fs::path& config) {
   return OkStatus();
 }
 
-StatusOr<std::string> Supervisor::AwaitAddress(std::string_view name) {
+Status Supervisor::AwaitListening(std::string_view name) {
   const Child& child = *std::ranges::find(children_, name, &Child::name);
-  std::string line;
-  while (!line.ends_with('\n')) {
-    ASSIGN_OR_RETURN(const std::string more, child.output.ReadSome());
-    if (more.empty()) return Unavailable("{} did not start; its error is above", name);
-    line += more;
-  }
-  return std::string(Split(Trim(line), ' ').back());
+  ASSIGN_OR_RETURN(const std::string line, child.output.ReadSome());
+  return line.empty() ? Unavailable("{} did not start; its error is above", name) : OkStatus();
 }
 
 Status Supervisor::Wait() {

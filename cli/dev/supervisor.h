@@ -28,8 +28,8 @@ class Supervisor {
   // Starts the program `name` that lies beside this one.
   Status Start(std::string_view name, const fs::path& config);
 
-  // Waits until that service listens, and returns where.
-  StatusOr<std::string> AwaitAddress(std::string_view name);
+  // Waits until that service listens.
+  Status AwaitListening(std::string_view name);
 
   // Returns OK on SIGINT, SIGTERM or SIGHUP, and an error if a service ends first.
   Status Wait();

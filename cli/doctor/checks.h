@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/check.h"
 #include "common/base/host_file.h"
+#include "common/rpc/doctor_check.h"
 #include "deft/v1/config.pb.h"
 
 namespace deft::cli {

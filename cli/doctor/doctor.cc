@@ -1,8 +1,8 @@
 // `deft doctor`.
 #include <algorithm>
 
-#include "cli/commands/commands.h"
 #include "cli/doctor/checks.h"
+#include "cli/doctor/commands.h"
 #include "cli/terminal.h"
 
 namespace deft::cli {

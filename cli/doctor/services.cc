@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <map>
 
-#include "cli/commands/agent_client.h"
+#include "cli/agent/agent_client.h"
 #include "cli/doctor/checks.h"
 #include "common/async/workers.h"
 #include "common/auth/token.h"

@@ -1,9 +1,8 @@
 // `deft eval`.
-#include "cli/eval/eval.h"
-
 #include <optional>
 
-#include "cli/commands/agent_client.h"
+#include "cli/agent/agent_client.h"
+#include "cli/eval/commands.h"
 #include "cli/eval/report.h"
 #include "cli/registry/calls.h"
 #include "cli/registry/describe.h"

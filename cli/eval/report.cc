@@ -10,7 +10,9 @@
 namespace deft::cli {
 namespace {
 
-double SecondsOf(const v1::Tally& tally) { return absl::ToDoubleSeconds(FromProto(tally.time())); }
+double SecondsOf(const v1::Tally& tally) {
+  return absl::ToDoubleSeconds(FromProto(tally.duration()));
+}
 
 std::vector<std::string> RowOf(const v1::CaseResult& result, bool with_skill) {
   const v1::Tally& tally = with_skill ? result.with_skill() : result.without_skill();

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/crypto/digest.h"
 #include "common/files/path.h"
+#include "common/skill/folder.h"
 
 namespace deft::cli {
 namespace {
@@ -77,8 +78,7 @@ v1::Origin Intake::OriginOf(const fs::path& folder) const {
 
 std::string Intake::NameOf(const fs::path& folder) const {
   if (scratch && folder == scratch->path()) return "";
-  return ToValidUtf8(
-      (fs::absolute(folder) / "").lexically_normal().parent_path().filename().native());
+  return ToValidUtf8(FolderName(folder));
 }
 
 std::string Intake::LabelOf(const fs::path& folder) const {

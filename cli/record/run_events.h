@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/commands/agent_client.h"
+#include "cli/agent/agent_client.h"
 
 namespace deft::cli {
 
@@ -11,7 +11,7 @@ struct RunEvents {
   // `run` is a run's ID, or a thread's. There is at least one event.
   static StatusOr<RunEvents> Fetch(const AgentClient& agent, const std::string& run) {
     v1::ListRunEventsRequest request;
-    request.set_run_id(run);
+    request.set_run_or_thread_id(run);
     request.set_page_size(1000);
     RunEvents all;
     do {
@@ -20,7 +20,7 @@ struct RunEvents {
       all.events.insert(all.events.end(), page.events().begin(), page.events().end());
       if (all.events.empty()) return NotFound("the run has been deleted");
       // The thread may have a later run by the next page.
-      request.set_run_id(all.run_id());
+      request.set_run_or_thread_id(all.run_id());
       request.set_page_token(page.next_page_token());
     } while (!request.page_token().empty());
     return all;

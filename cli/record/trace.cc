@@ -31,7 +31,7 @@ void PrintSpan(const v1::Span& span, const std::string& indent) {
 
 Status PrintRequest(const AgentClient& agent, const TraceOptions& options) {
   v1::GetModelRequestRequest request;
-  request.set_run_id(options.run);
+  request.set_run_or_thread_id(options.run);
   request.set_step(options.request);
   const auto context = agent.NewContext();
   const auto stream = agent.stub().GetModelRequest(context.get(), request);

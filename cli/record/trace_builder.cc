@@ -11,7 +11,7 @@
 #include "common/base/proto.h"
 #include "common/base/secrets.h"
 #include "common/base/text.h"
-#include "common/base/tokens.h"
+#include "common/base/token_count.h"
 #include "common/config/config_file.h"
 #include "common/skill/diagnostic.h"
 
@@ -235,9 +235,7 @@ class Builder {
     } else if (event.has_run_resumed() && pause_ != nullptr) {
       Close(*pause_);
       for (const v1::Decision& decision : event.run_resumed().decisions()) {
-        pause_->add_facts(fmt::format(
-            "{} {}", ConfigName(*v1::DecisionType_descriptor()->FindValueByNumber(decision.type())),
-            decision.call_id()));
+        pause_->add_facts(fmt::format("{} {}", ConfigName(decision.type()), decision.call_id()));
       }
     } else if (event.has_run_finished()) {
       const v1::RunState state = event.run_finished().state();

@@ -1,5 +1,5 @@
 // `deft admin backup`, `restore`, `check` and `gc`. A backup's file is its parts, as
-// length-delimited BackupResponse messages.
+// length-delimited BackupStoreResponse messages.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -12,20 +12,8 @@
 #include "common/base/scratch.h"
 
 namespace deft::cli {
-namespace {
 
 namespace protobuf = google::protobuf;
-
-void PrintResult(const protobuf::Message& response, const std::string& in_words,
-                 const AdminOptions& options) {
-  if (options.json) {
-    PrintJson(response);
-  } else {
-    PrintLine(in_words);
-  }
-}
-
-}  // namespace
 
 StatusOr<int> BackUp(const AdminOptions& options) {
   ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
@@ -37,8 +25,8 @@ StatusOr<int> BackUp(const AdminOptions& options) {
   const fs::path partial = scratch.path() / "backup";
   ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(partial, O_WRONLY | O_CREAT, 0600));
   const auto context = registry.NewContext();
-  const auto stream = registry.stub().Backup(context.get(), {});
-  for (v1::BackupResponse part; stream->Read(&part);) {
+  const auto stream = registry.stub().BackupStore(context.get(), {});
+  for (v1::BackupStoreResponse part; stream->Read(&part);) {
     if (!protobuf::util::SerializeDelimitedToFileDescriptor(part, file.get()))
       return ErrnoStatus("cannot write " + options.file);
   }
@@ -55,12 +43,12 @@ StatusOr<int> Restore(const AdminOptions& options) {
   ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(options.file, O_RDONLY));
   protobuf::io::FileInputStream input(file.get());
   const auto context = registry.NewContext();
-  v1::RestoreResponse response;
-  const auto stream = registry.stub().Restore(context.get(), &response);
-  v1::RestoreRequest request;
+  v1::RestoreStoreResponse response;
+  const auto stream = registry.stub().RestoreStore(context.get(), &response);
+  v1::RestoreStoreRequest request;
   request.set_replace(options.replace);
   // The registry refuses what does not end with its seal, so a damaged file needs no check here.
-  for (v1::BackupResponse part;
+  for (v1::BackupStoreResponse part;
        protobuf::util::ParseDelimitedFromZeroCopyStream(&part, &input, nullptr); part.Clear()) {
     request.set_part(part.part());
     if (!stream->Write(request)) break;
@@ -69,9 +57,9 @@ StatusOr<int> Restore(const AdminOptions& options) {
   RETURN_IF_ERROR(registry.Check(stream->Finish()));
   PrintResult(response,
               fmt::format("restored {} in epoch {}; {} revoked since, and kept so",
-                          Plural(response.versions(), "version"), response.epoch(),
-                          response.kept_revoked()),
-              options);
+                          Plural(response.version_count(), "version"), response.epoch(),
+                          response.kept_revoked_count()),
+              options.json);
   return kSuccess;
 }
 
@@ -82,11 +70,11 @@ StatusOr<int> CheckStore(const AdminOptions& options) {
       registry.Check(registry.stub().CheckStore(registry.NewContext().get(), {}, &response)));
   for (const std::string& problem : response.problems()) PrintNote(problem);
   PrintResult(response,
-              fmt::format("checked {}, {} and {}: {}", Plural(response.versions(), "version"),
-                          Plural(response.blobs(), "blob"),
-                          Plural(response.audit_entries(), "audit record"),
+              fmt::format("checked {}, {} and {}: {}", Plural(response.version_count(), "version"),
+                          Plural(response.blob_count(), "blob"),
+                          Plural(response.audit_entry_count(), "audit record"),
                           Plural(response.problems_size(), "problem")),
-              options);
+              options.json);
   return response.problems().empty() ? kSuccess : kFailure;
 }
 
@@ -97,10 +85,11 @@ StatusOr<int> CollectBlobs(const AdminOptions& options) {
   v1::CollectBlobsResponse response;
   RETURN_IF_ERROR(registry.Check(
       registry.stub().CollectBlobs(registry.NewContext().get(), request, &response)));
-  PrintResult(response,
-              fmt::format("{} {}, of {}", options.dry_run ? "would delete" : "deleted",
-                          Plural(response.blobs(), "blob"), Plural(response.bytes(), "byte")),
-              options);
+  PrintResult(
+      response,
+      fmt::format("{} {}, of {}", options.dry_run ? "would delete" : "deleted",
+                  Plural(response.blob_count(), "blob"), Plural(response.size_bytes(), "byte")),
+      options.json);
   return kSuccess;
 }
 

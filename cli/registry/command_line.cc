@@ -41,12 +41,12 @@ void AddVersions(CLI::App& skill, Command& chosen) {
   };
 
   CLI::App& list = group.AddWithJson("list", "List released skills", ListSkills);
-  list.add_option("NAMESPACE,--namespace", options.reference, "Default: all");
+  list.add_option("NAMESPACE,--namespace", options.namespace_name, "Default: all");
   list.add_flag("--pending", options.pending, "List the versions that await release instead");
   add("show", "Show and verify a version, and what its gate found", ShowSkill, kSelected)
       .add_flag("--sbom", options.sbom, "Print its CycloneDX bill of materials");
   add("diff", "Show what a version changes, in files and in needs", DiffSkill, kSelected)
-      .add_option("TO", options.other, "Show the changes from SKILL to this version instead");
+      .add_option("TO", options.to_version, "Show the changes from SKILL to this version instead");
 
   CLI::App& approve = add("approve", "Approve someone else's submission", ApproveSkill, kExact);
   approve.add_option("--comment", options.remark, "For the audit log");
@@ -63,7 +63,7 @@ void AddVersions(CLI::App& skill, Command& chosen) {
   sign.add_option("--digest", options.digest, "The bytes that you vouch for")->required();
 
   CLI::App& tag = add("tag", "Point a tag at a version", TagSkill, kExact);
-  tag.add_option("TAG", options.other, "Such as stable")->required();
+  tag.add_option("TAG", options.tag, "Such as stable")->required();
   tag.add_flag("--remove", options.remove, "Remove the tag");
   add("rollback", "Move `latest` back", RollBackSkill,
       "NS/NAME for the version before, or NS/NAME@VERSION");
@@ -115,13 +115,15 @@ void AddNamespace(CLI::App& app, Command& chosen) {
   for (CLI::App* command : {&show, &set, &revoke})
     command->add_option("NAMESPACE", options.namespace_name, "Its name")->required();
   set.add_option("FILE", options.file, "The policy, in YAML, as `show` prints it")->required();
+  set.add_option("--revision", options.revision,
+                 "Only if it is still at the one that `show` printed")
+      ->type_name("N");
   revoke.add_option("KEY", options.key_id, "Its ID, or its public key's file")->required();
   revoke.add_option("--reason", options.reason, "For the audit log")->required();
 }
 
-void AddAdmin(CLI::App& app, Command& chosen) {
-  const CommandGroup<AdminOptions> group(
-      AddFamily(app, "admin", "Look after the registry's store and the agent's"), chosen);
+void AddAdmin(CLI::App& admin, Command& chosen) {
+  const CommandGroup<AdminOptions> group(admin, chosen);
   AdminOptions& options = group.options();
   CLI::App& audit =
       group.AddWithJson("audit", "Print and verify a namespace's audit log", ShowAudit);
@@ -141,13 +143,13 @@ void AddAdmin(CLI::App& app, Command& chosen) {
 
 }  // namespace
 
-void AddRegistryCommands(CLI::App& app, CLI::App& skill, Command& chosen) {
+void AddRegistryCommands(CLI::App& app, CLI::App& skill, CLI::App& admin, Command& chosen) {
   AddPublish(skill, chosen);
   AddVersions(skill, chosen);
   AddSearch(skill, chosen);
   AddLocking(skill, chosen);
   AddNamespace(app, chosen);
-  AddAdmin(app, chosen);
+  AddAdmin(admin, chosen);
 }
 
 }  // namespace deft::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,9 +24,11 @@ StatusOr<int> PublishSkills(const PublishOptions& options);
 
 struct VersionOptions {
   std::string reference;
-  std::string other;  // A second version, or a tag.
+  std::string namespace_name;
+  std::string to_version;
+  std::string tag;
   std::string digest;
-  std::string remark;
+  std::string remark;  // A reason, a comment or a message.
   std::string key;
   std::vector<uint32_t> findings;
   bool pending = false;
@@ -70,6 +73,7 @@ struct AdminOptions {
   std::string key_id;
   std::string reason;
   std::string expect;
+  std::optional<uint64_t> revision;
   bool replace = false;
   bool dry_run = false;
   bool json = false;

@@ -153,11 +153,11 @@ StatusOr<int> DiffSkill(const VersionOptions& options) {
   ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
   ASSIGN_OR_RETURN(const v1::SkillVersion first, ResolveVersion(registry, options.reference));
   ASSIGN_OR_RETURN(const Side named, Download(registry, first));
-  if (options.other.empty()) {
+  if (options.to_version.empty()) {
     ASSIGN_OR_RETURN(const Side baseline, Baseline(registry, first));
     PrintDiff(baseline, named, options.json);
   } else {
-    ASSIGN_OR_RETURN(const v1::SkillVersion second, ResolveVersion(registry, options.other));
+    ASSIGN_OR_RETURN(const v1::SkillVersion second, ResolveVersion(registry, options.to_version));
     ASSIGN_OR_RETURN(const Side other, Download(registry, second));
     PrintDiff(named, other, options.json);
   }

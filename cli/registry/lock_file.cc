@@ -17,9 +17,8 @@ constexpr uint32_t kFormat = 1;
 }  // namespace
 
 Status ReadJsonFile(const fs::path& path, google::protobuf::Message& message) {
-  ASSIGN_OR_RETURN(std::string text, ReadHostFile(path, kMaxFileBytes));
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return Annotate(FromJson(text, message), path.native());
+  ASSIGN_OR_RETURN(const std::string text, ReadHostFile(path, kMaxFileBytes));
+  return Annotate(FromJson(std::string(WithoutByteOrderMark(text)), message), path.native());
 }
 
 StatusOr<LockedSkills> ReadLockFile(const fs::path& path) {

@@ -165,7 +165,7 @@ StatusOr<int> VerifySkills(const LockOptions& options) {
   ASSIGN_OR_RETURN(const LockedSkills locked, ReadLockFile(options.lock));
   const fs::path top = fs::canonical(options.folder);
   std::set<fs::path> folders;
-  if (fs::exists(top / "SKILL.md") || fs::exists(top / "skill.md")) {
+  if (std::ranges::any_of(kInstructionNames, [&](auto name) { return fs::exists(top / name); })) {
     folders = {top};
   } else {
     for (const auto& [name, skill] : locked) folders.insert(top / name);

@@ -42,7 +42,8 @@ StatusOr<int> TagSkill(const VersionOptions& options) {
                    ParseVersionId(options.reference, options.remove ? VersionPart::kOptional
                                                                     : VersionPart::kRequired));
   if (options.remove) request.mutable_id()->clear_version();
-  request.set_tag(options.other);
+  request.set_remove(options.remove);
+  request.set_tag(options.tag);
   return Change(registry, &Registry::Stub::TagSkill, request, options);
 }
 
@@ -60,11 +61,12 @@ StatusOr<int> RollBackSkill(const VersionOptions& options) {
 
 StatusOr<int> DeprecateSkill(const VersionOptions& options) {
   if (options.remark.empty() != options.remove)
-    return InvalidArgument("give either --message or --remove");
+    return WrongUsage("give either --message or --remove");
   ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
   v1::DeprecateSkillRequest request;
   ASSIGN_OR_RETURN(*request.mutable_id(),
                    ParseVersionId(options.reference, VersionPart::kOptional));
+  request.set_all_versions(request.id().version().empty());
   request.set_message(options.remark);
   return Change(registry, &Registry::Stub::DeprecateSkill, request, options);
 }

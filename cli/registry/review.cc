@@ -24,7 +24,7 @@ Status NameBytes(const Registry& registry, const VersionOptions& options, Reques
   request.set_digest(options.digest);
   if (!options.digest.empty()) return OkStatus();
   ASSIGN_OR_RETURN(const v1::SkillVersion version, ResolveVersion(registry, request.id()));
-  if (version.is_resubmission()) {
+  if (version.resubmitted()) {
     return FailedPrecondition(
         "{} was rejected once before, so give the --digest that `deft skill diff` showed you",
         NameOf(version));

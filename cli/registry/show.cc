@@ -15,7 +15,8 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 // That the files are those of the digest, and that trusted keys released them under this name.
-Status VerifyShown(const v1::SkillVersion& version, const v1::ClientConfig& config) {
+// Who submitted and approved it is then taken from what they signed.
+Status VerifyShown(v1::SkillVersion& version, const v1::ClientConfig& config) {
   ASSIGN_OR_RETURN(const Manifest manifest,
                    Manifest::Of({version.files().begin(), version.files().end()}));
   if (manifest.digest().text() != version.digest())
@@ -26,7 +27,13 @@ Status VerifyShown(const v1::SkillVersion& version, const v1::ClientConfig& conf
   ASSIGN_OR_RETURN(const v1::Release expected, ReleaseOf(config, IdOf(version), version.digest()));
   if (release.statement().SerializeAsString() != expected.SerializeAsString())
     return PermissionDenied("the release is refused: it is not that of these files");
-  return VerifyReview(version.review(), expected, trust.registry).status();
+  ASSIGN_OR_RETURN(const v1::Review review,
+                   VerifyReview(version.review(), expected, trust.registry));
+  version.set_submitter(review.submission().user());
+  *version.mutable_create_time() = review.submission().time();
+  *version.mutable_origin() = review.origin();
+  *version.mutable_approvals() = review.approvals();
+  return OkStatus();
 }
 
 Rows Facts(const v1::SkillVersion& version, const v1::Skill& skill) {
@@ -35,7 +42,7 @@ Rows Facts(const v1::SkillVersion& version, const v1::Skill& skill) {
     if (!value.empty()) rows.push_back({"", name, value});
   };
   v1::Act submission;
-  submission.set_user(version.publisher());
+  submission.set_user(version.submitter());
   *submission.mutable_time() = version.create_time();
   add("description", RevealInvisible(version.frontmatter().description()));
   add("digest", version.digest());
@@ -86,16 +93,16 @@ void PrintVersion(const v1::SkillVersion& version, const v1::Skill& skill) {
 }
 
 StatusOr<int> ListPending(const Registry& registry, const VersionOptions& options) {
-  if (options.reference.empty()) return InvalidArgument("--pending needs a namespace");
+  if (options.namespace_name.empty()) return WrongUsage("--pending needs a namespace");
   v1::ListSubmissionsRequest request;
-  request.set_namespace_(options.reference);
+  request.set_namespace_(options.namespace_name);
   Rows rows;
   RETURN_IF_ERROR(registry.ForEachPage(
       &Registry::Stub::ListSubmissions, request, [&](const v1::ListSubmissionsResponse& page) {
         for (const v1::SkillVersion& version : page.skill_versions()) {
           if (options.json) PrintJson(version);
           rows.push_back({NameOf(version),
-                          version.publisher() + (version.origin().via_agent() ? " (agent)" : ""),
+                          version.submitter() + (version.origin().via_agent() ? " (agent)" : ""),
                           ShortTime(version.create_time()), Join(version.blockers(), "; ")});
         }
       }));
@@ -109,7 +116,7 @@ StatusOr<int> ListSkills(const VersionOptions& options) {
   ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
   if (options.pending) return ListPending(registry, options);
   v1::ListSkillsRequest request;
-  request.set_namespace_(options.reference);
+  request.set_namespace_(options.namespace_name);
   Rows rows;
   RETURN_IF_ERROR(registry.ForEachPage(
       &Registry::Stub::ListSkills, request, [&](const v1::ListSkillsResponse& page) {
@@ -150,7 +157,7 @@ StatusOr<int> SearchSkills(const SearchOptions& options) {
 
 StatusOr<int> ShowSkill(const VersionOptions& options) {
   ASSIGN_OR_RETURN(const Registry registry, ConnectToRegistry());
-  ASSIGN_OR_RETURN(const v1::SkillVersion version, ResolveVersion(registry, options.reference));
+  ASSIGN_OR_RETURN(v1::SkillVersion version, ResolveVersion(registry, options.reference));
   RETURN_IF_ERROR(VerifyShown(version, registry.config()));
   if (options.sbom) {
     v1::GetSbomRequest request;

@@ -34,6 +34,8 @@ void Workers::Spawn(std::function<Task<>()> start) {
   });
 }
 
+void Workers::Post(std::function<void()> function) { asio::post(*pool_, std::move(function)); }
+
 Task<> Workers::RunVoid(std::function<void()> function) {
   auto suspend = [this, function = std::move(function)](auto handler) mutable {
     asio::post(*pool_, [function = std::move(function), handler = std::move(handler)]() mutable {

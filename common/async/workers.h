@@ -31,6 +31,9 @@ class Workers {
   // Runs the Task that `start` returns on a new strand. `start` lives until that Task ends.
   void Spawn(std::function<Task<>()> start);
 
+  // Calls `function` on one of these threads.
+  void Post(std::function<void()> function);
+
   // Calls `function` on one of these threads, then resumes the awaiting Task on its own strand.
   template <typename Function>
   Task<std::invoke_result_t<Function&>> Run(Function function) {

@@ -42,7 +42,7 @@ Status AuditChain::CheckEnd(const v1::Envelope& head, std::string_view tenant,
   if (signed_head.tenant() != tenant || signed_head.namespace_() != namespace_name) {
     return PermissionDenied("the audit log's head is refused: it is another namespace's");
   }
-  return CheckEnd(signed_head.entries(), signed_head.digest());
+  return CheckEnd(signed_head.entry_count(), signed_head.digest());
 }
 
 }  // namespace deft

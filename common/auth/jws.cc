@@ -10,14 +10,11 @@
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 
+#include "common/base/bytes.h"
 #include "common/base/text.h"
 
 namespace deft {
 namespace {
-
-const unsigned char* Bytes(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
 
 // A token has the two numbers side by side, each of `size` bytes. Empty if it does not.
 std::string ToDer(std::string_view pair, size_t size) {

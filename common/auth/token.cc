@@ -8,6 +8,7 @@
 #include <jwt.h>
 
 #include "common/auth/jws.h"
+#include "common/base/bytes.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 
@@ -23,10 +24,6 @@ std::string TakeString(char* allocated) {
   const std::unique_ptr<char, decltype(&std::free)> owned(allocated, std::free);
   CHECK(owned != nullptr);
   return owned.get();
-}
-
-const unsigned char* Bytes(const std::string& pem) {
-  return reinterpret_cast<const unsigned char*>(pem.data());
 }
 
 StatusOr<Issuer::Keys> KeysFor(Issuer& issuer, const Jws& token, Blocking blocking) {

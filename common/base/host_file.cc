@@ -45,20 +45,24 @@ StatusOr<Pipe> Pipe::Create() {
   return Pipe{.read = Descriptor(ends[0]), .write = Descriptor(ends[1])};
 }
 
-StatusOr<std::string> ReadHostFile(const fs::path& path, size_t max_bytes) {
-  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(path, O_RDONLY));
+StatusOr<std::string> Descriptor::ReadAll(const std::string& name, size_t max_bytes) const {
   struct stat info{};
-  if (fstat(file.get(), &info) != 0) return ErrnoStatus(path.string());
+  if (fstat(fd_, &info) != 0) return ErrnoStatus(name);
 
   std::string bytes;
   // A pipe has no size until it has been read.
   while (std::max<size_t>(info.st_size, bytes.size()) <= max_bytes) {
-    ASSIGN_OR_RETURN(const std::string piece, Annotate(file.ReadSome(), path.string()));
+    ASSIGN_OR_RETURN(const std::string piece, Annotate(ReadSome(), name));
     if (piece.empty()) return bytes;
     bytes.reserve(info.st_size);
     bytes += piece;
   }
-  return ResourceExhausted("{} is over the limit of {} bytes", path.string(), max_bytes);
+  return ResourceExhausted("{} is over the limit of {} bytes", name, max_bytes);
+}
+
+StatusOr<std::string> ReadHostFile(const fs::path& path, size_t max_bytes) {
+  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(path, O_RDONLY));
+  return file.ReadAll(path, max_bytes);
 }
 
 Status WriteHostFile(const fs::path& path, std::string_view bytes, mode_t mode) {

@@ -40,6 +40,11 @@ class Descriptor {
   // Blocks until there are bytes, and returns up to 64 KiB of them. Empty at the end.
   StatusOr<std::string> ReadSome() const;
 
+  // To the end. Errors call it `name`.
+  //
+  // RESOURCE_EXHAUSTED: there are more than `max_bytes`.
+  StatusOr<std::string> ReadAll(const std::string& name, size_t max_bytes) const;
+
  private:
   int fd_ = -1;
 };
@@ -51,7 +56,7 @@ struct Pipe {
   Descriptor write;
 };
 
-// RESOURCE_EXHAUSTED: the file holds more than `max_bytes`.
+// Fails as Descriptor::ReadAll does.
 StatusOr<std::string> ReadHostFile(const fs::path& path, size_t max_bytes);
 
 // Creates or overwrites the file. `mode` applies only to a new one.

@@ -23,4 +23,7 @@ inline constexpr size_t kMaxNameBytes = 255;
 // The most file content in one gRPC message.
 inline constexpr size_t kChunkBytes = kMiB;
 
+// How many skills each cache of a process holds, over all tenants.
+inline constexpr size_t kCachedSkills = 250'000;
+
 }  // namespace deft

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -21,22 +22,24 @@ class LruCache {
 
   std::optional<Value> Find(const std::string& key) {
     const MutexLock lock(mutex_);
-    const auto found = index_.find(key);
-    if (found == index_.end()) return std::nullopt;
-    entries_.splice(entries_.begin(), entries_, found->second);
-    found->second->last_used = Clock::now();
-    return found->second->value;
+    return Use(key);
+  }
+
+  // For a Value that is a shared_ptr. Callers that race all get the same object.
+  Value FindOrCreate(const std::string& key) {
+    Entries evicted;
+    const MutexLock lock(mutex_);
+    if (std::optional<Value> kept = Use(key)) return *std::move(kept);
+    auto created = std::make_shared<typename Value::element_type>();
+    Add(key, created, 1, evicted);
+    return created;
   }
 
   void Put(const std::string& key, Value value, size_t weight = 1) {
     Entries evicted;  // Destroyed after the lock is released.
     const MutexLock lock(mutex_);
     Evict(key, evicted);
-    if (weight > capacity_) return;
-    entries_.push_front({key, std::move(value), weight, Clock::now()});
-    index_[key] = entries_.begin();
-    weight_ += weight;
-    while (weight_ > capacity_) Evict(entries_.back().key, evicted);
+    Add(key, std::move(value), weight, evicted);
   }
 
   void Erase(const std::string& key) {
@@ -62,6 +65,23 @@ class LruCache {
     Clock::time_point last_used;
   };
   using Entries = std::list<Entry>;
+
+  std::optional<Value> Use(const std::string& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const auto found = index_.find(key);
+    if (found == index_.end()) return std::nullopt;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    found->second->last_used = Clock::now();
+    return found->second->value;
+  }
+
+  void Add(const std::string& key, Value value, size_t weight, Entries& evicted)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (weight > capacity_) return;
+    entries_.push_front({key, std::move(value), weight, Clock::now()});
+    index_[key] = entries_.begin();
+    weight_ += weight;
+    while (weight_ > capacity_) Evict(entries_.back().key, evicted);
+  }
 
   void Evict(const std::string& key, Entries& evicted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const auto found = index_.find(key);

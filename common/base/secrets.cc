@@ -4,6 +4,7 @@
 #include <array>
 
 #include <re2/re2.h>
+#include <unicode/utf8.h>
 
 namespace deft {
 
@@ -19,7 +20,9 @@ std::string MaskSecrets(std::string_view text) {
     for (size_t from = 0; pattern.Match(masked, from, masked.size(), RE2::UNANCHORED, &match, 1);) {
       const size_t at = match.data() - masked.data();
       from = at + match.size();
-      std::fill(masked.begin() + at + 6, masked.begin() + from, '*');
+      size_t shown = at + 6;
+      while (U8_IS_TRAIL(masked[shown])) --shown;
+      std::fill(masked.begin() + shown, masked.begin() + from, '*');
     }
   }
   return masked;

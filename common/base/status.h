@@ -64,6 +64,8 @@ Status MoveInto(T& target, StatusOr<T> value) {
   return OkStatus();
 }
 
+inline Status ClientGone() { return Cancelled("the client went away"); }
+
 // The current `errno`, as "<context>: <its description>".
 Status ErrnoStatus(std::string_view context);
 

@@ -87,15 +87,13 @@ std::string Abbreviate(std::string_view text, size_t limit) {
 }
 
 std::string_view Trim(std::string_view text) {
-  size_t begin = 0;
-  size_t end = 0;
-  for (size_t offset = 0; offset < text.size();) {
-    const size_t start = offset;
-    if (u_isspace(Next(text, offset)) != 0) continue;
-    if (end == 0) begin = start;
-    end = offset;
-  }
-  return text.substr(begin, end - begin);
+  const auto is_space = [](std::string_view character) {
+    size_t end = 0;
+    return !character.empty() && u_isspace(Next(character, end)) != 0 && end == character.size();
+  };
+  while (is_space(FirstCharacters(text, 1))) text.remove_prefix(FirstCharacters(text, 1).size());
+  while (is_space(LastCharacters(text, 1))) text.remove_suffix(LastCharacters(text, 1).size());
+  return text;
 }
 
 std::vector<std::string_view> Split(std::string_view text, char separator) {

@@ -17,6 +17,10 @@ namespace deft {
 
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
+inline std::string_view WithoutByteOrderMark(std::string_view text) {
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
 // The offset of the first byte that is not well-formed UTF-8, if there is one.
 std::optional<size_t> FindInvalidUtf8(std::string_view bytes);
 

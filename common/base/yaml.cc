@@ -109,6 +109,8 @@ class TreeBuilder final : public YAML::EventHandler {
     YamlNode node;
     YAML::anchor_t anchor;
     std::optional<YamlNode> pending_key;
+    std::map<std::string, size_t> places;  // Of the last member with each key.
+    std::optional<int> indent;             // Of the first member that is a block map.
   };
 
   [[noreturn]] static void Fail(const YAML::Mark& mark, const std::string& message) {
@@ -160,6 +162,13 @@ class TreeBuilder final : public YAML::EventHandler {
   void Close() {
     Frame frame = std::move(open_.back());
     open_.pop_back();
+    if (frame.node.is_map()) {
+      std::vector<YamlNode> members = std::exchange(frame.node.children, {});
+      for (size_t i = 0; i < members.size(); ++i) {
+        if (frame.places.at(members[i].key) == i)
+          frame.node.children.push_back(std::move(members[i]));
+      }
+    }
     Add(std::move(frame.node), frame.anchor);
   }
 
@@ -169,14 +178,15 @@ class TreeBuilder final : public YAML::EventHandler {
       document_.root = std::move(node);
       return;
     }
-    auto& [parent, unused, key] = open_.back();
+    YamlNode& parent = open_.back().node;
+    std::optional<YamlNode>& key = open_.back().pending_key;
     if (parent.is_list()) {
       parent.children.push_back(std::move(node));
     } else if (key) {
       node.key = key->text;
       node.line = key->line;
       key.reset();
-      AddMember(parent, std::move(node));
+      AddMember(open_.back(), std::move(node));
     } else if (node.is_scalar()) {
       key = std::move(node);
     } else {
@@ -186,19 +196,14 @@ class TreeBuilder final : public YAML::EventHandler {
     }
   }
 
-  void AddMember(YamlNode& map, YamlNode member) {
-    const auto same_key = [&](const YamlNode& other) { return other.key == member.key; };
-    if (std::erase_if(map.children, same_key) > 0) {
+  void AddMember(Frame& map, YamlNode member) {
+    if (!map.places.insert_or_assign(member.key, map.node.children.size()).second)
       Note(YamlOddity::Kind::kDuplicateKey, member.line);
+    if (member.is_map() && !member.is_flow) {
+      if (!map.indent) map.indent = member.column;
+      if (map.indent != member.column) Note(YamlOddity::Kind::kUnevenIndent, member.line + 1);
     }
-    const auto is_block_map = [](const YamlNode& node) { return node.is_map() && !node.is_flow; };
-    if (is_block_map(member)) {
-      const auto sibling = std::ranges::find_if(map.children, is_block_map);
-      if (sibling != map.children.end() && sibling->column != member.column) {
-        Note(YamlOddity::Kind::kUnevenIndent, member.line + 1);
-      }
-    }
-    map.children.push_back(std::move(member));
+    map.node.children.push_back(std::move(member));
   }
 
   std::string_view source_;
@@ -217,7 +222,7 @@ const YamlNode* YamlNode::Find(std::string_view name) const {
 }
 
 YamlDocument ParseYaml(std::string_view text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = WithoutByteOrderMark(text);
   YamlDocument document;
   const std::vector<std::string_view> lines = SplitLines(text);
   const int line_count = static_cast<int>(lines.size());

@@ -14,14 +14,14 @@ namespace {
 
 using google::protobuf::Duration;
 
-const google::protobuf::FieldDescriptor* FieldOf(const Quota& quota) {
-  return v1::Limits::descriptor()->FindFieldByName(std::string(quota.field));
+const google::protobuf::FieldDescriptor* FieldOf(const LimitKind& kind) {
+  return v1::Limits::descriptor()->FindFieldByName(std::string(kind.field));
 }
 
 // 0 if it is malformed.
-int64_t ParseValue(Quota::Unit unit, const std::string& text) {
-  if (unit == Quota::Unit::kBytes) return ParseSize(text).value_or(0);
-  if (uint32_t count = 0; unit == Quota::Unit::kCount)
+int64_t ParseValue(LimitKind::Unit unit, const std::string& text) {
+  if (unit == LimitKind::Unit::kBytes) return ParseSize(text).value_or(0);
+  if (uint32_t count = 0; unit == LimitKind::Unit::kCount)
     return absl::SimpleAtoi(text, &count) ? count : 0;
   absl::Duration time;
   return absl::ParseDuration(text, &time) ? absl::ToInt64Microseconds(time) : 0;
@@ -29,18 +29,20 @@ int64_t ParseValue(Quota::Unit unit, const std::string& text) {
 
 }  // namespace
 
-const std::array<Quota, 7> kQuotas = {{
-    {"timeout", "timeout", Quota::Unit::kMicroseconds, v1::TERMINATION_TIMED_OUT, "of wall time"},
-    {"cpu", "cpu", Quota::Unit::kMicroseconds, v1::TERMINATION_CPU_LIMIT, "of CPU time"},
-    {"memory", "memory_bytes", Quota::Unit::kBytes, v1::TERMINATION_MEMORY_LIMIT, "of memory"},
-    {"processes", "processes", Quota::Unit::kCount, v1::TERMINATION_PROCESS_LIMIT,
+const std::array<LimitKind, 7> kLimitKinds = {{
+    {"timeout", "timeout", LimitKind::Unit::kMicroseconds, v1::TERMINATION_TIMED_OUT,
+     "of wall time"},
+    {"cpu", "cpu", LimitKind::Unit::kMicroseconds, v1::TERMINATION_CPU_LIMIT, "of CPU time"},
+    {"memory", "memory_bytes", LimitKind::Unit::kBytes, v1::TERMINATION_MEMORY_LIMIT, "of memory"},
+    {"processes", "processes", LimitKind::Unit::kCount, v1::TERMINATION_PROCESS_LIMIT,
      "processes and threads"},
-    {"files", "open_files", Quota::Unit::kCount, v1::TERMINATION_OPEN_FILE_LIMIT, "open files"},
-    {"disk", "disk_bytes", Quota::Unit::kBytes, v1::TERMINATION_DISK_LIMIT, "of disk"},
-    {"output", "output_bytes", Quota::Unit::kBytes, v1::TERMINATION_OUTPUT_LIMIT, "of output"},
+    {"open_files", "open_files", LimitKind::Unit::kCount, v1::TERMINATION_OPEN_FILE_LIMIT,
+     "open files"},
+    {"disk", "disk_bytes", LimitKind::Unit::kBytes, v1::TERMINATION_DISK_LIMIT, "of disk"},
+    {"output", "output_bytes", LimitKind::Unit::kBytes, v1::TERMINATION_OUTPUT_LIMIT, "of output"},
 }};
 
-int64_t Quota::Get(const v1::Limits& limits) const {
+int64_t LimitKind::Get(const v1::Limits& limits) const {
   const auto& reflection = *v1::Limits::GetReflection();
   if (unit == Unit::kCount) return reflection.GetUInt32(limits, FieldOf(*this));
   if (unit == Unit::kBytes)
@@ -49,50 +51,50 @@ int64_t Quota::Get(const v1::Limits& limits) const {
   return absl::ToInt64Microseconds(absl::Ceil(FromProto(time), absl::Microseconds(1)));
 }
 
-void Quota::Set(v1::Limits& limits, int64_t value) const {
+void LimitKind::Set(v1::Limits& limits, int64_t value) const {
   const auto& reflection = *v1::Limits::GetReflection();
   if (unit == Unit::kCount) return reflection.SetUInt32(&limits, FieldOf(*this), value);
   if (unit == Unit::kBytes) return reflection.SetUInt64(&limits, FieldOf(*this), value);
   reflection.MutableMessage(&limits, FieldOf(*this))->CopyFrom(ToProto(absl::Microseconds(value)));
 }
 
-std::string Quota::Format(int64_t value) const {
+std::string LimitKind::Format(int64_t value) const {
   if (unit == Unit::kMicroseconds) return absl::FormatDuration(absl::Microseconds(value));
   return unit == Unit::kBytes ? FormatSize(value) : std::to_string(value);
 }
 
-Status SetQuota(v1::Limits& limits, std::string_view text) {
+Status SetLimit(v1::Limits& limits, std::string_view text) {
   const std::vector<std::string_view> parts = Split(text, '=');
-  const auto* quota = std::ranges::find(kQuotas, parts.front(), &Quota::name);
-  const int64_t value = quota != kQuotas.end() && parts.size() == 2
-                            ? ParseValue(quota->unit, std::string(parts.back()))
+  const auto* kind = std::ranges::find(kLimitKinds, parts.front(), &LimitKind::name);
+  const int64_t value = kind != kLimitKinds.end() && parts.size() == 2
+                            ? ParseValue(kind->unit, std::string(parts.back()))
                             : 0;
   if (value <= 0) {
     return InvalidArgument(
-        "{} is not a limit: write timeout=5m, cpu=30s, memory=2GiB, processes=64, files=4096, "
-        "disk=100MiB or output=64KiB",
+        "{} is not a limit: write timeout=5m, cpu=30s, memory=2GiB, processes=64, "
+        "open_files=4096, disk=100MiB or output=64KiB",
         Quote(text));
   }
-  quota->Set(limits, value);
+  kind->Set(limits, value);
   return OkStatus();
 }
 
 std::string DescribeLimits(const v1::Limits& limits) {
   std::vector<std::string> parts;
-  for (const Quota& quota : kQuotas) {
-    if (const int64_t value = quota.Get(limits); value != 0)
-      parts.push_back(fmt::format("{} {}", quota.name, quota.Format(value)));
+  for (const LimitKind& kind : kLimitKinds) {
+    if (const int64_t value = kind.Get(limits); value != 0)
+      parts.push_back(fmt::format("{} {}", kind.name, kind.Format(value)));
   }
   return Join(parts, ", ");
 }
 
 std::string DescribeTermination(const v1::Receipt& receipt) {
-  const auto* quota =
-      std::ranges::find(kQuotas, receipt.outcome().termination(), &Quota::termination);
-  if (quota == kQuotas.end()) return "";
-  const std::string limit = quota->Format(quota->Get(receipt.limits()));
-  if (quota->termination == v1::TERMINATION_TIMED_OUT) return "Timed out after " + limit;
-  return fmt::format("Ended past its limit of {} {}", limit, quota->noun);
+  const auto* kind =
+      std::ranges::find(kLimitKinds, receipt.outcome().termination(), &LimitKind::termination);
+  if (kind == kLimitKinds.end()) return "";
+  const std::string limit = kind->Format(kind->Get(receipt.limits()));
+  if (kind->termination == v1::TERMINATION_TIMED_OUT) return "Timed out after " + limit;
+  return fmt::format("Ended past its limit of {} {}", limit, kind->noun);
 }
 
 }  // namespace deft

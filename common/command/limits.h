@@ -17,7 +17,7 @@ namespace deft {
 inline constexpr absl::Duration kMaxCommandTime = absl::Hours(24);
 
 // One field of v1::Limits, as a number. 0 is unset.
-struct Quota {
+struct LimitKind {
   enum class Unit { kMicroseconds, kBytes, kCount };
 
   int64_t Get(const v1::Limits& limits) const;
@@ -33,12 +33,12 @@ struct Quota {
   std::string_view noun;  // As in "its limit of 256 processes".
 };
 
-extern const std::array<Quota, 7> kQuotas;
+extern const std::array<LimitKind, 7> kLimitKinds;
 
 // Sets the field that `text`, such as "memory=2GiB", names.
 //
 // INVALID_ARGUMENT: it is malformed, or zero.
-Status SetQuota(v1::Limits& limits, std::string_view text);
+Status SetLimit(v1::Limits& limits, std::string_view text);
 
 // "timeout 2m, memory 1 GiB", for the fields that are set.
 std::string DescribeLimits(const v1::Limits& limits);

@@ -30,6 +30,14 @@ bool HasShorthand(const Message& message) {
          name == "ToolGroup" || name == "InterruptConfig" || name == "RoleList";
 }
 
+// A message cannot tell an empty list from none, and these would then let others in.
+bool GrantsByDefault(const FieldDescriptor& field) {
+  const std::string& name = field.name();
+  return field.containing_type()->name() == "NamespacePolicy" &&
+         (name == "readers" || name == "submitters" || name == "approvers" ||
+          name == "administrators");
+}
+
 class Loader {
  public:
   explicit Loader(const fs::path& path) : path_(path), folder_(fs::absolute(path).parent_path()) {}
@@ -64,6 +72,11 @@ class Loader {
 
  private:
   Status ReadField(const YamlNode& node, const FieldDescriptor& field, Message& message) const {
+    if (GrantsByDefault(field) && (node.is_null || (node.is_list() && node.children.empty()))) {
+      return Fault(node.line, fmt::format("{} is empty: write [nobody], or leave it out for the "
+                                          "default",
+                                          field.name()));
+    }
     if (node.is_null) return OkStatus();
     if (!field.is_repeated()) return ReadValue(node, field, message);
     if (field.is_map() ? !node.is_map() : !node.is_list()) {

@@ -1,7 +1,9 @@
 #include "common/crypto/digest.h"
 
 #include <array>
+#include <span>
 
+#include <absl/strings/escaping.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
@@ -9,6 +11,14 @@
 #include "common/base/text.h"
 
 namespace deft {
+namespace {
+
+std::string InHex(std::string_view prefix, std::span<const unsigned char> bytes) {
+  return std::string(prefix) +
+         absl::BytesToHexString({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+}  // namespace
 
 Digest Digest::Of(std::string_view bytes) {
   Hasher hasher;
@@ -38,13 +48,13 @@ void Hasher::Add(std::string_view bytes) {
 Digest Hasher::Finish() && {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
   CHECK(EVP_DigestFinal_ex(context_.get(), hash.data(), nullptr) == 1);
-  return Digest(fmt::format("{}{:02x}", Digest::kPrefix, fmt::join(hash, "")));
+  return Digest(InHex(Digest::kPrefix, hash));
 }
 
 std::string RandomId(std::string_view prefix) {
   std::array<unsigned char, 12> bytes{};
   CHECK(RAND_bytes(bytes.data(), bytes.size()) == 1);
-  return fmt::format("{}{:02x}", prefix, fmt::join(bytes, ""));
+  return InHex(prefix, bytes);
 }
 
 }  // namespace deft

@@ -8,6 +8,7 @@
 #include <openssl/pem.h>
 #include <openssl/x509.h>
 
+#include "common/base/bytes.h"
 #include "common/base/limits.h"
 #include "common/crypto/digest.h"
 
@@ -19,10 +20,6 @@ using DigestContext = std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)>;
 using PemReader = EVP_PKEY* (*)(BIO*, EVP_PKEY**, pem_password_cb*, void*);
 
 constexpr size_t kMaxPemBytes = 64 * kKiB;
-
-const unsigned char* Bytes(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
 
 // What `write` puts into a BIO.
 template <typename Write>

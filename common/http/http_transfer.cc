@@ -8,6 +8,7 @@
 #include <absl/time/clock.h>
 
 #include "common/base/limits.h"
+#include "common/http/web.h"
 
 namespace deft {
 namespace {
@@ -51,6 +52,7 @@ HttpTransfer::HttpTransfer(const HttpRequest& request, const BodyReader& reader)
   set(CURLOPT_FRESH_CONNECT, request.at_most_once ? 1L : 0L);
   set(CURLOPT_FORBID_REUSE, request.at_most_once ? 1L : 0L);
   set(CURLOPT_NOSIGNAL, 1L);
+  if (IsOnLoopback(request.url)) set(CURLOPT_NOPROXY, "*");
   set(CURLOPT_ERRORBUFFER, error_.data());
   set(CURLOPT_WRITEFUNCTION, &OnBody);
   set(CURLOPT_WRITEDATA, this);

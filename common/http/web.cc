@@ -43,6 +43,11 @@ bool IsLoopback(const std::string& host) {
   return host == "localhost" || host == "[::1]";
 }
 
+bool IsOnLoopback(const std::string& url) {
+  const StatusOr<HostAndPort> server = ServerOfUrl(url);
+  return server.ok() && IsLoopback(server->host);
+}
+
 std::string PercentEncode(std::string_view text) {
   if (text.empty()) return "";
   return CurlText(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free)
@@ -58,7 +63,7 @@ std::string PercentDecode(std::string_view text) {
 }
 
 StatusOr<std::string> FetchFromWeb(const WebRequest& request) {
-  ASSIGN_OR_RETURN(const HostAndPort server, ServerOfUrl(request.url));
+  RETURN_IF_ERROR(ServerOfUrl(request.url).status());
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
       curl_slist_append(nullptr, "Expect:"), curl_slist_free_all);
   for (const std::string& header : request.headers)
@@ -78,7 +83,7 @@ StatusOr<std::string> FetchFromWeb(const WebRequest& request) {
   set(CURLOPT_ERRORBUFFER, error.data());
   set(CURLOPT_WRITEFUNCTION, &AddToBody);
   set(CURLOPT_WRITEDATA, &body);
-  if (IsLoopback(server.host)) set(CURLOPT_NOPROXY, "*");
+  if (IsOnLoopback(request.url)) set(CURLOPT_NOPROXY, "*");
   if (request.body) {
     set(CURLOPT_POSTFIELDS, request.body->data());
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body->size()));

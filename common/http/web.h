@@ -19,6 +19,9 @@ StatusOr<HostAndPort> ServerOfUrl(const std::string& url);
 
 bool IsLoopback(const std::string& host);
 
+// No request to such a URL goes through a proxy, which would be shown its credentials for nothing.
+bool IsOnLoopback(const std::string& url);
+
 // For one segment of a path, and back.
 std::string PercentEncode(std::string_view text);
 std::string PercentDecode(std::string_view text);

@@ -17,7 +17,7 @@ using grpc::experimental::InterceptionHookPoints;
 using grpc::experimental::Interceptor;
 
 const Gauge& InProgress() {
-  static const Gauge kGauge("deft_calls_in_progress", "Calls that have not ended.");
+  static const Gauge kGauge("deft_rpcs_in_progress", "Calls that have not ended.");
   return kGauge;
 }
 

@@ -10,7 +10,7 @@
 #include "common/base/limits.h"
 #include "common/base/process.h"
 #include "common/base/proto.h"
-#include "common/base/tokens.h"
+#include "common/base/token_count.h"
 #include "common/http/web.h"
 
 namespace deft {
@@ -65,7 +65,8 @@ StatusOr<std::unique_ptr<const Embedder>> Embedder::Create(const v1::EmbeddingsC
 Task<StatusOr<std::vector<Embedding>>> Embedder::Embed(Role role,
                                                        const std::vector<std::string>& texts,
                                                        std::stop_token stop) const {
-  const size_t tokens = config_.max_tokens() > 0 ? config_.max_tokens() : kDefaultMaxTokens;
+  const size_t tokens =
+      config_.max_input_tokens() > 0 ? config_.max_input_tokens() : kDefaultMaxTokens;
   auto vectors = co_await Request(role, texts, tokens, stop);
   // A text can have four times the tokens that it seems to, and servers refuse one that is too long
   // with all sorts of status. One such skill must not keep the rest from being embedded.

@@ -24,7 +24,8 @@ class Embedder {
 
   absl::Duration timeout() const { return timeout_; }
 
-  // One for each text, which is cut to `max_tokens`. A failure does not quote the texts or the key.
+  // One for each text, which is cut to `max_input_tokens`. A failure does not quote the texts or
+  // the key.
   Task<StatusOr<std::vector<Embedding>>> Embed(Role role, const std::vector<std::string>& texts,
                                                std::stop_token stop) const;
 

@@ -27,7 +27,6 @@ namespace {
 
 constexpr size_t kQueryEndCharacters = 400;
 constexpr size_t kMaxBodyCharacters = 16'000;  // More did not improve the ranking.
-constexpr size_t kSkillsAtOnce = 256;
 constexpr size_t kSpareRows = 1'000;
 constexpr float kMeaningShare = 0.6F;
 
@@ -54,26 +53,20 @@ void Standardize(std::vector<float>& scores) {
   for (float& score : scores) score = spread > 0 ? score / spread : 0;
 }
 
-Status AddToPool(SearchPool& pool, std::vector<SkillText>& texts, std::vector<std::string>& digests)
+void AddToPool(SearchPool& pool, const std::string& digest, SkillText text)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(pool.mutex) {
-  if (texts.empty()) return OkStatus();
-  RETURN_IF_ERROR(pool.words.Add(texts));
-  for (size_t i = 0; i < texts.size(); ++i) {
-    pool.rows[digests[i]] = pool.size++;
-    if (pool.meanings == nullptr) continue;
-    const SkillText& text = texts[i];
-    pool.meanings->Add(fmt::format("{}: {}\n{}", ReplaceAll(text.name, "-", " "), text.description,
-                                   Trim(FirstCharacters(text.body, 4'000))));
-  }
-  texts.clear();
-  digests.clear();
-  return OkStatus();
+  text.body.resize(FirstCharacters(text.body, kMaxBodyCharacters).size());
+  pool.words.Add(text);
+  pool.rows[digest] = pool.size++;
+  if (pool.meanings == nullptr) return;
+  pool.meanings->Add(fmt::format("{}: {}\n{}", ReplaceAll(text.name, "-", " "), text.description,
+                                 Trim(FirstCharacters(text.body, 4'000))));
 }
 
 }  // namespace
 
-Task<StatusOr<Ranking>> SearchCorpus::Rank(std::string_view query, size_t limit, Workers& workers,
-                                           std::stop_token stop) const {
+Task<Ranking> SearchCorpus::Rank(std::string_view query, size_t limit, Workers& workers,
+                                 std::stop_token stop) const {
   Ranking ranking;
   const std::string text = EndsOf(Trim(query));
   if (rows_->empty() || text.empty()) co_return ranking;
@@ -83,11 +76,11 @@ Task<StatusOr<Ranking>> SearchCorpus::Rank(std::string_view query, size_t limit,
     ranking.embeddings = embedded.status();
     if (embedded.ok()) meaning = *std::move(embedded);
   }
-  CO_RETURN_IF_ERROR(co_await workers.Run([&]() -> Status {
-    ASSIGN_OR_RETURN(const std::vector<float> by_row, [&] {
+  ranking.best = co_await workers.Run([&] {
+    const std::vector<float> by_row = [&] {
       const MutexLock lock(pool_->mutex);
       return pool_->words.Score(text);
-    }());
+    }();
     std::vector<float> scores = ByPlace(by_row, *rows_);
     if (meaning) {
       std::vector<float> cosines = ByPlace(pool_->meanings->Score(*meaning, rows_needed_), *rows_);
@@ -96,7 +89,7 @@ Task<StatusOr<Ranking>> SearchCorpus::Rank(std::string_view query, size_t limit,
       for (size_t i = 0; i < scores.size(); ++i)
         scores[i] = std::lerp(scores[i], cosines[i], kMeaningShare);
     }
-    std::vector<size_t>& best = ranking.best;
+    std::vector<size_t> best;
     for (size_t place = 0; place < scores.size(); ++place) {
       if (meaning || scores[place] > 0) best.push_back(place);
     }
@@ -104,8 +97,8 @@ Task<StatusOr<Ranking>> SearchCorpus::Rank(std::string_view query, size_t limit,
     std::ranges::partial_sort(best, end, {},
                               [&](size_t place) { return std::pair(-scores[place], place); });
     best.erase(end, best.end());
-    return OkStatus();
-  }));
+    return best;
+  });
   co_return ranking;
 }
 
@@ -119,7 +112,8 @@ StatusOr<std::unique_ptr<SkillSearch>> SkillSearch::Create(const v1::SearchConfi
   return std::unique_ptr<SkillSearch>(new SkillSearch(std::move(embedder), tasks));
 }
 
-// FTS5 cannot delete a row without its text. So a pool only grows, until it is mostly of the past.
+// Runs that are in progress still use the older rows. So a pool only grows, until it is mostly of
+// the past.
 std::shared_ptr<SearchPool> SkillSearch::PoolFor(const std::string& library, size_t skills) {
   const MutexLock lock(mutex_);
   std::shared_ptr<SearchPool> pool = pools_.Find(library).value_or(nullptr);
@@ -139,17 +133,11 @@ StatusOr<SearchCorpus> SkillSearch::Index(
   corpus.pool_ = PoolFor(library, digests.size());
   SearchPool& pool = *corpus.pool_;
   const MutexLock lock(pool.mutex);
-  std::vector<SkillText> texts;
-  std::vector<std::string> new_digests;
   for (size_t place = 0; place < digests.size(); ++place) {
     if (pool.rows.contains(digests[place])) continue;
     ASSIGN_OR_RETURN(SkillText text, read(place));
-    text.body = std::string(FirstCharacters(text.body, kMaxBodyCharacters));
-    texts.push_back(std::move(text));
-    new_digests.push_back(digests[place]);
-    if (texts.size() == kSkillsAtOnce) RETURN_IF_ERROR(AddToPool(pool, texts, new_digests));
+    AddToPool(pool, digests[place], std::move(text));
   }
-  RETURN_IF_ERROR(AddToPool(pool, texts, new_digests));
 
   auto rows = std::make_shared<std::vector<size_t>>();
   for (const std::string& digest : digests)

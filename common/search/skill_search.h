@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/async/workers.h"
+#include "common/base/limits.h"
 #include "common/base/lru_cache.h"
 #include "common/search/embedder.h"
 #include "common/search/word_index.h"
@@ -28,8 +29,8 @@ struct Ranking {
 class SearchCorpus {
  public:
   // Of a long `query` it reads the start and the end. The scoring is done on `workers`.
-  Task<StatusOr<Ranking>> Rank(std::string_view query, size_t limit, Workers& workers,
-                               std::stop_token stop) const;
+  Task<Ranking> Rank(std::string_view query, size_t limit, Workers& workers,
+                     std::stop_token stop) const;
 
  private:
   friend class SkillSearch;
@@ -68,7 +69,7 @@ class SkillSearch {
   Workers& tasks_;
   std::stop_source stop_;
   Mutex mutex_;
-  LruCache<std::shared_ptr<SearchPool>> pools_{200'000};  // Weighed in skills.
+  LruCache<std::shared_ptr<SearchPool>> pools_{kCachedSkills};  // Weighed in skills.
 };
 
 }  // namespace deft

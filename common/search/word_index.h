@@ -1,15 +1,15 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "common/base/lru_cache.h"
-#include "common/base/status.h"
+#include <absl/container/flat_hash_map.h>
 
-struct sqlite3;
-struct sqlite3_stmt;
+struct sb_stemmer;
 
 namespace deft {
 
@@ -19,39 +19,48 @@ struct SkillText {
   std::string body;
 };
 
-// BM25 over skills, by SQLite's FTS5, in memory. It keeps no text. Not thread-safe.
+// BM25 over skills, in memory. It keeps no text. SQLite's FTS5 gives the same scores, but takes a
+// microsecond for each skill that has a word, where this takes nanoseconds. Not thread-safe.
 class WordIndex {
  public:
   WordIndex();
 
-  // Their rows follow the last, from 0.
-  Status Add(const std::vector<SkillText>& skills);
+  // Its row follows the last, from 0. There is room for 2^24.
+  void Add(const SkillText& skill);
 
   // By row. A skill that has none of the query's words scores 0.
-  StatusOr<std::vector<float>> Score(std::string_view query);
+  std::vector<float> Score(std::string_view query);
 
  private:
-  using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
-  struct Hit {
-    uint32_t row;
-    float score;
+  using Counts = absl::flat_hash_map<std::string, uint32_t>;  // By stem.
+
+  // One part of every skill.
+  class Field {
+   public:
+    void Add(const Counts& counts, size_t length);
+    void AddScores(const std::string& stem, float weight, std::vector<float>& scores) const;
+
+   private:
+    struct Posting {
+      uint32_t row : 24;
+      uint32_t count : 8;
+    };
+
+    absl::flat_hash_map<std::string, std::vector<Posting>> postings_;  // By stem.
+    std::vector<float> lengths_;                                       // In words, by row.
+    double total_length_ = 0;
   };
-  using Hits = std::shared_ptr<const std::vector<Hit>>;
 
-  Statement Prepare(const char* sql) const;
-  Status Execute(const char* sql) const;
-  Status Finish(const Statement& statement, int last_step) const;
-  Status Insert(const Statement& statement, size_t row,
-                std::initializer_list<std::string_view> columns) const;
-  StatusOr<Hits> HitsOf(std::string_view word);
+  std::string StemOf(std::string_view word);
 
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
-  Statement add_head_;
-  Statement add_body_;
-  Statement find_;
+  // Returns the number of words.
+  size_t Count(std::string_view text, uint32_t weight, Counts& counts);
+
+  std::unique_ptr<sb_stemmer, void (*)(sb_stemmer*)> stemmer_;
+  // Apart, since BM25 divides by a row's whole length, and a long body would drown its description.
+  Field heads_;
+  Field bodies_;
   size_t rows_ = 0;
-  // A query's score is the sum of its words', and scoring a common word is what takes the time.
-  std::unique_ptr<LruCache<Hits>> hits_;
 };
 
 }  // namespace deft

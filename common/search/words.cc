@@ -1,8 +1,11 @@
 #include "common/search/words.h"
 
+#include <algorithm>
 #include <string>
 #include <unordered_set>
 
+#include <absl/strings/ascii.h>
+#include <re2/re2.h>
 #include <unicode/uchar.h>
 #include <unicode/uscript.h>
 #include <unicode/utf8.h>
@@ -63,6 +66,14 @@ void ForEachWord(std::string_view text, const std::function<void(std::string_vie
     }
   }
   VisitRun(all.substr(start), kind, visit);
+}
+
+std::string WithoutAccents(std::string_view word) {
+  if (std::ranges::all_of(word, absl::ascii_isascii)) return std::string(word);
+  static const RE2 kAccent(R"([\x{300}-\x{36F}])");
+  std::string plain = FoldCaseAndForm(word);
+  RE2::GlobalReplace(&plain, kAccent, "");
+  return plain;
 }
 
 }  // namespace deft

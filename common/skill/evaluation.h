@@ -15,7 +15,7 @@ inline void AddTrial(v1::Tally& tally, const v1::Trial& trial) {
   if (trial.activated()) tally.set_activations(tally.activations() + 1);
   if (trial.failures().empty()) tally.set_passes(tally.passes() + 1);
   tally.set_tokens(tally.tokens() + trial.tokens());
-  *tally.mutable_time() = ToProto(FromProto(tally.time()) + FromProto(trial.time()));
+  *tally.mutable_duration() = ToProto(FromProto(tally.duration()) + FromProto(trial.duration()));
 }
 
 inline bool PassesAtLeast(const v1::Tally& tally, double rate) {

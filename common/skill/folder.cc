@@ -11,26 +11,15 @@
 namespace deft {
 namespace {
 
-constexpr int kMaxCategoryDepth = 8;
-
 std::optional<fs::path> InstructionsIn(const fs::path& folder) {
-  for (const char* name : {"SKILL.md", "skill.md"}) {
+  for (const std::string_view name : kInstructionNames) {
     std::error_code absent;
     if (fs::exists(fs::symlink_status(folder / name, absent))) return folder / name;
   }
   return std::nullopt;
 }
 
-// The last segment of `folder`, even if it is given as "." or with a trailing slash.
-std::string FolderName(const fs::path& folder) {
-  return (fs::absolute(folder) / "").lexically_normal().parent_path().filename();
-}
-
 void Search(const fs::path& folder, int depth, std::set<fs::path>& visited, FoundSkills& found) {
-  const auto not_searched = [&](std::string cause, std::string remedy) {
-    found.diagnostics.push_back(
-        Warning(folder.string(), {"not-searched", 0, std::move(cause), std::move(remedy)}));
-  };
   std::vector<fs::path> children;
   try {
     if (!visited.insert(fs::canonical(folder)).second || !fs::is_directory(folder)) return;
@@ -40,22 +29,37 @@ void Search(const fs::path& folder, int depth, std::set<fs::path>& visited, Foun
     }
     children.assign(fs::directory_iterator(folder), {});
   } catch (const fs::filesystem_error& error) {
-    not_searched("it cannot be read: " + error.code().message(),
-                 "Mend the link or the permissions");
+    found.diagnostics.push_back(
+        Warning(folder.string(), {"not-searched", 0, "it cannot be read: " + error.code().message(),
+                                  "Mend the link or the permissions"}));
     return;
   }
   if (depth > kMaxCategoryDepth) {
-    not_searched("it is more than 8 levels deep", "Name a folder nearer to the skills");
+    found.diagnostics.push_back(TooDeep(folder.native()));
     return;
   }
   std::ranges::sort(children);
   for (const fs::path& child : children) {
-    const std::string name = child.filename();
-    if (!IsLitter(name) && name != "node_modules") Search(child, depth + 1, visited, found);
+    if (MayHoldSkills(child.filename().native())) Search(child, depth + 1, visited, found);
   }
 }
 
 }  // namespace
+
+bool MayHoldSkills(std::string_view name) { return !IsLitter(name) && name != "node_modules"; }
+
+v1::Diagnostic TooDeep(std::string_view folder) {
+  return Warning(folder, {"not-searched", 0, "it is more than 8 levels deep",
+                          "Name a folder nearer to the skills"});
+}
+
+Finding Unpackable(const Status& cause) {
+  return {"unpackable", 0, MessageOf(cause), "Remove that, or put an ordinary file in its place"};
+}
+
+std::string FolderName(const fs::path& path) {
+  return (fs::absolute(path) / "").lexically_normal().parent_path().filename();
+}
 
 StatusOr<FoundSkills> FindSkills(const fs::path& path) {
   std::error_code error;
@@ -83,8 +87,7 @@ SkillFolder ReadSkillFolder(const fs::path& folder, Reading reading) {
     return {bundle->Read(reading, folder.string(), FolderName(folder)), *std::move(bundle)};
   }
 
-  const Finding unpackable{"unpackable", 0, MessageOf(bundle.status()),
-                           "Remove that, or put an ordinary file in its place"};
+  const Finding unpackable = Unpackable(bundle.status());
   // The reference validator looks at nothing but SKILL.md, so its verdict can still be given.
   const std::optional<fs::path> file = InstructionsIn(folder);
   std::error_code error;

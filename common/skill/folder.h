@@ -1,4 +1,4 @@
-// Skills in folders on this machine.
+// Skills in folders on this machine, and the rules for finding them in any folder.
 #pragma once
 
 #include <optional>
@@ -10,6 +10,17 @@
 #include "common/skill/frontmatter.h"
 
 namespace deft {
+
+inline constexpr int kMaxCategoryDepth = 8;
+
+// Whether a search for skills enters a folder of that name.
+bool MayHoldSkills(std::string_view name);
+
+v1::Diagnostic TooDeep(std::string_view folder);
+Finding Unpackable(const Status& cause);
+
+// The last segment of `path`, even if it is given as "." or with a trailing slash.
+std::string FolderName(const fs::path& path);
 
 struct FoundSkills {
   std::vector<fs::path> folders;  // Sorted. Never empty.

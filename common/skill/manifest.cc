@@ -105,8 +105,8 @@ const v1::FileEntry* Manifest::Find(std::string_view path) const {
 }
 
 const v1::FileEntry* Manifest::instructions() const {
-  const v1::FileEntry* usual = Find("SKILL.md");
-  return usual != nullptr ? usual : Find("skill.md");
+  const v1::FileEntry* usual = Find(kInstructionNames[0]);
+  return usual != nullptr ? usual : Find(kInstructionNames[1]);
 }
 
 }  // namespace deft

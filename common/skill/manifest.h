@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@
 #include "deft/v1/files.pb.h"
 
 namespace deft {
+
+// A skill's instructions are in the first of these that it has.
+inline constexpr std::array<std::string_view, 2> kInstructionNames = {"SKILL.md", "skill.md"};
 
 // RESOURCE_EXHAUSTED: a skill of this size is over the limits.
 Status CheckSkillSize(uint64_t files, uint64_t bytes);

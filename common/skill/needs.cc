@@ -33,8 +33,8 @@ constexpr std::array<Kind, 6> kKinds = {{
     {"secrets", &v1::Needs::secrets, &v1::Needs::mutable_secrets, "[A-Za-z_][A-Za-z0-9_]*",
      "CRM_TOKEN"},
     {"tools", &v1::Needs::tools, &v1::Needs::mutable_tools, R"([\w.-]+)", "execute"},
-    {"quotas", &v1::Needs::quotas, &v1::Needs::mutable_quotas,
-     R"((timeout|cpu)=\d+[smh]|(memory|disk|output)=\d+[KMG]iB|(processes|files)=\d+)",
+    {"limits", &v1::Needs::limits, &v1::Needs::mutable_limits,
+     R"((timeout|cpu)=\d+[smh]|(memory|disk|output)=\d+[KMG]iB|(processes|open_files)=\d+)",
      "timeout=5m or memory=2GiB"},
 }};
 

@@ -69,12 +69,7 @@ class Packer {
       return InvalidArgument("the link {} loops", Quote(path));
     }
     if (error) return InvalidArgument("the link {} is broken: {}", Quote(path), error.message());
-    for (const fs::path& segment : target.lexically_relative(root_)) {
-      if (segment == "..") return InvalidArgument("the link {} leaves the skill", Quote(path));
-      if (IsLitter(segment.native())) {
-        return InvalidArgument("the link {} names a file that is left out of skills", Quote(path));
-      }
-    }
+    RETURN_IF_ERROR(CheckLinkTarget(path, target, root_));
     return target;
   }
 
@@ -89,6 +84,15 @@ class Packer {
 
 bool IsLitter(std::string_view name) {
   return name == ".git" || name == "__pycache__" || name == ".DS_Store" || name == "__MACOSX";
+}
+
+Status CheckLinkTarget(std::string_view link, const fs::path& target, const fs::path& root) {
+  for (const fs::path& segment : target.lexically_relative(root)) {
+    if (segment == "..") return InvalidArgument("the link {} leaves the skill", Quote(link));
+    if (IsLitter(segment.native()))
+      return InvalidArgument("the link {} names a file that is left out of skills", Quote(link));
+  }
+  return OkStatus();
 }
 
 StatusOr<SkillBundle> PackSkill(const fs::path& folder) {

@@ -95,6 +95,12 @@ class Database : public DatabaseReader {
   // Concurrent commits share one disk sync.
   virtual Status Commit(const Change& change) = 0;
 
+  // As a Commit of each in turn, but in one write. It never waits for a lock: a change that would
+  // have to is left out, and has no outcome. So are all of them, where one write would save
+  // nothing.
+  virtual std::vector<std::optional<Status>> CommitTogether(
+      const std::vector<const Change*>& changes) = 0;
+
   // As Commit, but it need only be durable once a later Commit is.
   virtual Status Stage(const Change& change) = 0;
 

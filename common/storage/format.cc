@@ -67,8 +67,7 @@ Status UpgradeFormat(Database& database, std::string_view kind,
     if (number == 0 || number > migrations.size()) {
       return FailedPrecondition(
           "the store has the format {}, and this program reads {}. Run the Deft that wrote it, or "
-          "a "
-          "later one",
+          "a later one",
           Quote(stored), Quote(current));
     }
     Log(LogLevel::kInfo, "migrating the store from format {} to {}", number, number + 1);

@@ -127,6 +127,12 @@ class PostgresDatabase final : public Reads<Database> {
 
   Status Commit(const Change& change) override { return Transact(kBegin, change); }
 
+  // Each change would still wait for its own reads, and the server shares its syncs anyway.
+  std::vector<std::optional<Status>> CommitTogether(
+      const std::vector<const Change*>& changes) override {
+    return std::vector<std::optional<Status>>(changes.size());
+  }
+
   // The server can crash by itself. A lazy commit would then be lost, and a later one succeed.
   Status Stage(const Change& change) override { return Commit(change); }
 

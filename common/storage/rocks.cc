@@ -37,13 +37,16 @@ rocksdb::Options StoreOptions() {
   options.memtable_prefix_bloom_size_ratio = 0.02;
   options.keep_log_file_num = 4;
   options.max_open_files = 512;
-  options.compression = rocksdb::kLZ4Compression;
+  // A thread's events repeat their IDs and digests, which Zstandard finds within a large block.
+  options.compression = rocksdb::kZSTD;
+  options.compression_opts.level = 1;
   // File contents go to files of their own, so that compaction does not copy them again and again.
   options.enable_blob_files = true;
   options.min_blob_size = 32 * kKiB;
   options.enable_blob_garbage_collection = true;
 
   rocksdb::BlockBasedTableOptions table;
+  table.block_size = 32 * kKiB;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   return options;
@@ -105,29 +108,64 @@ class RocksTransaction final : public Reads<Transaction, rocksdb::Transaction> {
  public:
   using Reads::Reads;
 
+  // Whether a lock could not be had in time.
+  bool was_blocked() const { return was_blocked_; }
+
   Status Lock(const std::string& key) override {
-    return Convert(source().GetForUpdate({}, key, static_cast<std::string*>(nullptr)));
+    return Note(source().GetForUpdate({}, key, static_cast<std::string*>(nullptr)));
   }
 
   Status Put(const std::string& key, std::string_view value) override {
-    return Convert(source().Put(key, value));
+    return Note(source().Put(key, value));
   }
 
-  Status Delete(const std::string& key) override { return Convert(source().Delete(key)); }
+  Status Delete(const std::string& key) override { return Note(source().Delete(key)); }
 
   StatusOr<size_t> DeleteAll(const std::string& prefix) override {
     ASSIGN_OR_RETURN(const std::vector<std::string> keys, Keys(prefix));
     for (const std::string& key : keys) RETURN_IF_ERROR(Delete(key));
     return keys.size();
   }
+
+ private:
+  Status Note(const rocksdb::Status& status) {
+    was_blocked_ = was_blocked_ || status.IsTimedOut();
+    return Convert(status);
+  }
+
+  bool was_blocked_ = false;
 };
 
 class RocksDatabase final : public Reads<Database, rocksdb::DB> {
  public:
   explicit RocksDatabase(rocksdb::TransactionDB* db) : Reads(*db), db_(db) {}
 
+  // This leaves no log to read again, and all the data compressed. The log will do if it fails.
+  ~RocksDatabase() override {
+    if (HasRoomFor(kSpareBytes)) db_->Flush({}).PermitUncheckedError();
+  }
+
   Status Commit(const Change& change) override { return Apply(change, true); }
   Status Stage(const Change& change) override { return Apply(change, false); }
+
+  std::vector<std::optional<Status>> CommitTogether(
+      const std::vector<const Change*>& changes) override {
+    const std::unique_ptr<rocksdb::Transaction> pending = Begin(true);
+    pending->SetLockTimeout(0);
+    std::vector<std::optional<Status>> outcomes;
+    for (const Change* change : changes) {
+      pending->SetSavePoint();
+      RocksTransaction transaction(*pending);
+      const Status changed = (*change)(transaction);
+      const bool stands = changed.ok() && !transaction.was_blocked();
+      CHECK((stands ? pending->PopSavePoint() : pending->RollbackToSavePoint()).ok());
+      outcomes.push_back(transaction.was_blocked() ? std::nullopt : std::optional(changed));
+    }
+    // Even a refusal may rest on what an earlier change wrote.
+    if (const Status written = Write(*pending); !written.ok())
+      outcomes.assign(changes.size(), written);
+    return outcomes;
+  }
 
   Status ReadSnapshot(const std::function<Status(const DatabaseReader&)>& read) const override {
     rocksdb::ManagedSnapshot snapshot(db_.get());
@@ -148,24 +186,35 @@ class RocksDatabase final : public Reads<Database, rocksdb::DB> {
   }
 
  private:
-  Status Apply(const Change& change, bool sync) {
+  std::unique_ptr<rocksdb::Transaction> Begin(bool sync) {
     rocksdb::WriteOptions options;
     options.sync = sync;
-    const std::unique_ptr<rocksdb::Transaction> pending(db_->BeginTransaction(options));
+    return std::unique_ptr<rocksdb::Transaction>(db_->BeginTransaction(options));
+  }
+
+  Status Apply(const Change& change, bool sync) {
+    const std::unique_ptr<rocksdb::Transaction> pending = Begin(sync);
     RocksTransaction transaction(*pending);
     RETURN_IF_ERROR(change(transaction));
-    if (pending->GetNumPuts() + pending->GetNumDeletes() == 0) return OkStatus();
-    RETURN_IF_ERROR(CheckRoom(*pending));
-    return Convert(pending->Commit());
+    return Write(*pending);
+  }
+
+  Status Write(rocksdb::Transaction& pending) {
+    if (pending.GetNumPuts() + pending.GetNumDeletes() == 0) return OkStatus();
+    RETURN_IF_ERROR(CheckRoom(pending));
+    return Convert(pending.Commit());
   }
 
   // A deletion may use most of the spare room, since it is how room is made.
   Status CheckRoom(rocksdb::Transaction& pending) const {
     const uint64_t bytes = pending.GetWriteBatch()->GetWriteBatch()->GetDataSize();
     const uint64_t spare = pending.GetNumDeletes() > pending.GetNumPuts() ? kMiB : kSpareBytes;
+    return HasRoomFor(2 * bytes + spare) ? OkStatus() : Convert(rocksdb::Status::NoSpace());
+  }
+
+  bool HasRoomFor(uint64_t bytes) const {
     std::error_code unknown;
-    const bool fits = fs::space(db_->GetName(), unknown).available >= 2 * bytes + spare;
-    return fits ? OkStatus() : Convert(rocksdb::Status::NoSpace());
+    return fs::space(db_->GetName(), unknown).available >= bytes;
   }
 
   const std::unique_ptr<rocksdb::TransactionDB> db_;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <set>
 #include <span>
 #include <utility>
 
@@ -82,12 +81,18 @@ StatusOr<std::string> BlobTransfer::ReadDocument(const std::string& digest) {
 Status BlobTransfer::CopyTo(const v1::FileEntry& file, const fs::path& path) {
   ASSIGN_OR_RETURN(const Digest digest, Digest::Parse(file.digest()));
   bool is_again = false;
-  return Use({digest, file.size()}, [&](const fs::path& blob) -> StatusOr<Digest> {
+  Status written;  // A full disk is no fault of the blob's.
+  RETURN_IF_ERROR(Use({digest, file.size()}, [&](const fs::path& blob) -> StatusOr<Digest> {
     if (std::exchange(is_again, true)) unlink(path.c_str());
-    ASSIGN_OR_RETURN(const Descriptor copy, Descriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL,
-                                                             file.executable() ? 0755 : 0644));
-    return HashFile(blob, [&](std::string_view piece) { return copy.WriteAll(piece); });
-  });
+    const StatusOr<Descriptor> copy =
+        Descriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL, file.executable() ? 0755 : 0644);
+    written = copy.status();
+    return HashFile(blob, [&](std::string_view piece) {
+      if (written.ok()) written = copy->WriteAll(piece);
+      return OkStatus();
+    });
+  }));
+  return written.ok() ? written : Internal("cannot lay out a file: {}", MessageOf(written));
 }
 
 Status BlobTransfer::Use(const Wanted& wanted,
@@ -153,9 +158,7 @@ Status BlobTransfer::Return(const fs::path& file, const Digest& digest) {
   v1::ExecuteResponse response;
   v1::BlobChunk& chunk = *response.mutable_blob();
   chunk.set_digest(digest.text());
-  const auto send = [&] {
-    return peer_.Write(response) ? OkStatus() : Cancelled("the caller went away");
-  };
+  const auto send = [&] { return peer_.Write(response) ? OkStatus() : ClientGone(); };
   // Each piece waits for the next, to learn whether it is the last.
   RETURN_IF_ERROR(HashFile(blob->path, [&](std::string_view piece) -> Status {
                     if (blob->size > 0) RETURN_IF_ERROR(send());

@@ -32,15 +32,15 @@ StatusOr<LimitPolicy> LimitPolicy::Load(const v1::SandboxConfig& config) {
   v1::Limits standard = StandardLimits();
   standard.clear_cpu();
   LimitPolicy policy;
-  for (const Quota& quota : kQuotas) {
-    int64_t usual = quota.Get(config.limits());
-    int64_t most = quota.Get(config.max_limits());
+  for (const LimitKind& kind : kLimitKinds) {
+    int64_t usual = kind.Get(config.limits());
+    int64_t most = kind.Get(config.max_limits());
     if (most > 0 && usual > most)
-      return InvalidArgument("sandbox.limits.{0} is over sandbox.max_limits.{0}", quota.field);
-    if (usual == 0) usual = most > 0 ? std::min(quota.Get(standard), most) : quota.Get(standard);
+      return InvalidArgument("sandbox.limits.{0} is over sandbox.max_limits.{0}", kind.field);
+    if (usual == 0) usual = most > 0 ? std::min(kind.Get(standard), most) : kind.Get(standard);
     if (most == 0) most = usual;
-    quota.Set(policy.defaults_, usual);
-    quota.Set(policy.most_, most);
+    kind.Set(policy.defaults_, usual);
+    kind.Set(policy.most_, most);
   }
   const absl::Duration longest = FromProto(policy.most_.timeout());
   if (longest > kMaxCommandTime)
@@ -53,11 +53,11 @@ StatusOr<LimitPolicy> LimitPolicy::Load(const v1::SandboxConfig& config) {
 
 Status LimitPolicy::Check(const v1::Limits& asked) const {
   const v1::Limits ceiling = most();
-  for (const Quota& quota : kQuotas) {
-    const int64_t value = quota.Get(asked);
-    if (value >= 0 && value <= quota.Get(ceiling)) continue;
-    return InvalidArgument("the limit `{}` must be above 0 and at most {}, not {}", quota.name,
-                           quota.Format(quota.Get(ceiling)), quota.Format(value));
+  for (const LimitKind& kind : kLimitKinds) {
+    const int64_t value = kind.Get(asked);
+    if (value >= 0 && value <= kind.Get(ceiling)) continue;
+    return InvalidArgument("the limit `{}` must be above 0 and at most {}, not {}", kind.name,
+                           kind.Format(kind.Get(ceiling)), kind.Format(value));
   }
   if (asked.memory_bytes() > 0 && asked.memory_bytes() < kMinMemoryBytes)
     return InvalidArgument("the limit `memory` must be at least 4 MiB");
@@ -66,20 +66,20 @@ Status LimitPolicy::Check(const v1::Limits& asked) const {
 
 std::vector<std::string> LimitPolicy::Raise(v1::Limits& needed, const v1::Needs& needs) const {
   v1::Limits declared;
-  // Only a quota of zero, or of more than any machine has, fails here.
+  // Only a limit of zero, or of more than any machine has, fails here.
   std::vector<std::string> too_high;
-  for (const std::string& text : needs.quotas()) {
-    if (!SetQuota(declared, text).ok()) too_high.push_back(text + ", which is out of range");
+  for (const std::string& text : needs.limits()) {
+    if (!SetLimit(declared, text).ok()) too_high.push_back(text + ", which is out of range");
   }
   const v1::Limits ceiling = most();
-  for (const Quota& quota : kQuotas) {
-    const int64_t value = quota.Get(declared);
-    if (value > quota.Get(ceiling)) {
+  for (const LimitKind& kind : kLimitKinds) {
+    const int64_t value = kind.Get(declared);
+    if (value > kind.Get(ceiling)) {
       too_high.push_back(fmt::format("{} {}, where sandbox.max_limits allows {}",
-                                     quota.Format(value), quota.noun,
-                                     quota.Format(quota.Get(ceiling))));
-    } else if (value > quota.Get(needed)) {
-      quota.Set(needed, value);
+                                     kind.Format(value), kind.noun,
+                                     kind.Format(kind.Get(ceiling))));
+    } else if (value > kind.Get(needed)) {
+      kind.Set(needed, value);
     }
   }
   return too_high;
@@ -88,14 +88,14 @@ std::vector<std::string> LimitPolicy::Raise(v1::Limits& needed, const v1::Needs&
 v1::Limits LimitPolicy::Complete(v1::Limits asked, const v1::Limits& needed) const {
   v1::Limits usual = defaults_;
   // The timeout comes first.
-  for (const Quota& quota : kQuotas) {
-    if (quota.termination == v1::TERMINATION_CPU_LIMIT && quota.Get(usual) == 0) {
+  for (const LimitKind& kind : kLimitKinds) {
+    if (kind.termination == v1::TERMINATION_CPU_LIMIT && kind.Get(usual) == 0) {
       *usual.mutable_cpu() = ToProto(std::min(FromProto(asked.timeout()) * kCpuPerWallTime,
                                               DurationOr(most_.cpu(), absl::InfiniteDuration())));
     }
     // Set even if it was given, since a Duration can come in a form that has no JSON.
-    const int64_t given = quota.Get(asked);
-    quota.Set(asked, given != 0 ? given : std::max(quota.Get(usual), quota.Get(needed)));
+    const int64_t given = kind.Get(asked);
+    kind.Set(asked, given != 0 ? given : std::max(kind.Get(usual), kind.Get(needed)));
   }
   return asked;
 }

@@ -24,7 +24,7 @@ class LimitPolicy {
   // INVALID_ARGUMENT: a request may not ask for this.
   Status Check(const v1::Limits& asked) const;
 
-  // Raises `needed` to a skill's quotas, and returns those that are too high, in words.
+  // Raises `needed` to a skill's limits, and returns those that are too high, in words.
   std::vector<std::string> Raise(v1::Limits& needed, const v1::Needs& needs) const;
 
   // What was asked for, or else the greater of the default and what is needed.

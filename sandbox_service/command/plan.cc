@@ -91,7 +91,7 @@ StatusOr<const Runtime*> Planner::ChooseRuntime(const std::vector<Claim>& claims
 Status Planner::Grant(const Claim& claim, const Caller& caller, v1::Limits& needed,
                       Plan& plan) const {
   ASSIGN_OR_RETURN(std::vector<std::string> lacks, Missing(claim.needs, *plan.runtime));
-  for (std::string& quota : limits_.Raise(needed, claim.needs)) lacks.push_back(std::move(quota));
+  for (std::string& limit : limits_.Raise(needed, claim.needs)) lacks.push_back(std::move(limit));
   // Nobody has approved a submission yet.
   const Allowance allowed =
       caller.via_registry ? Allowance() : grants_.For(caller.tenant, claim.skill, claim.is_script);

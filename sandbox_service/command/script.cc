@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
 
@@ -37,12 +38,13 @@ std::vector<std::string> FromShebang(std::string_view line, const Runtime& runti
   return argv;
 }
 
-}  // namespace
-
+// The arguments to put before a script's path: by its #! line, or else its extension, or else none
+// if it is executable. Most scripts come without the execute bit, so Linux cannot be left to do
+// this.
 StatusOr<std::vector<std::string>> InterpreterOf(std::string_view path, std::string_view content,
                                                  bool is_executable, const Runtime& runtime) {
   std::string_view line = content.substr(0, std::min(content.find('\n'), kMaxFirstLineBytes));
-  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  line = WithoutByteOrderMark(line);
   if (line.starts_with("#!") && !FindNonText(line) && !Trim(line.substr(2)).empty())
     return FromShebang(Trim(line.substr(2)), runtime);
   for (const auto& [extension, program] : kInterpreters) {
@@ -51,6 +53,30 @@ StatusOr<std::vector<std::string>> InterpreterOf(std::string_view path, std::str
   if (is_executable) return std::vector<std::string>();
   return FailedPrecondition("{} is no script: it has no #! line, known extension or execute bit",
                             path);
+}
+
+}  // namespace
+
+StatusOr<v1::StartedScript> FindScript(const std::string& path, const SkillMount* skills,
+                                       const PrivateMounts& mounts, const Runtime& runtime) {
+  v1::FileEntry file;
+  std::string content;
+  if (skills != nullptr && IsBelow(path, kSkillsPath)) {
+    ASSIGN_OR_RETURN(std::tie(file, content), skills->Read(path.substr(kSkillsPath.size() + 1)));
+  } else {
+    fs::path copy;
+    ASSIGN_OR_RETURN(std::tie(file, copy), mounts.FindFile(path));
+    ASSIGN_OR_RETURN(content, ReadHostFile(copy, kMaxFileBytes));
+    if (Digest::Of(content).text() != file.digest())
+      return DataLoss("the copy of {} is damaged", Quote(path));
+  }
+  ASSIGN_OR_RETURN(const auto interpreter,
+                   InterpreterOf(path, content, file.executable(), runtime));
+  v1::StartedScript script;
+  script.set_path(path);
+  script.set_digest(file.digest());
+  script.mutable_interpreter()->Add(interpreter.begin(), interpreter.end());
+  return script;
 }
 
 Variables ImportPaths(const v1::StartedScript& script, bool has_grants, const Runtime& runtime) {

@@ -1,21 +1,20 @@
 #pragma once
 
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "common/base/status.h"
-#include "sandbox_service/jail/policy.h"
+#include "sandbox_service/jail/runtime.h"
+#include "sandbox_service/mounts/private_mounts.h"
+#include "sandbox_service/mounts/skill_mount.h"
 
 namespace deft::sandbox {
 
-// The arguments to put before a script's path: by its #! line, or else its extension, or else none
-// if it is executable. Most scripts come without the execute bit, so Linux cannot be left to do
-// this.
+// The file at `path`, as the command will find it, and what is to start it. `skills` may be null.
 //
-// FAILED_PRECONDITION: it has none of the three.
-StatusOr<std::vector<std::string>> InterpreterOf(std::string_view path, std::string_view content,
-                                                 bool is_executable, const Runtime& runtime);
+// NOT_FOUND: no mount has it.
+// FAILED_PRECONDITION: it has no #! line, known extension or execute bit.
+StatusOr<v1::StartedScript> FindScript(const std::string& path, const SkillMount* skills,
+                                       const PrivateMounts& mounts, const Runtime& runtime);
 
 // What a skill's script needs in order to import its skill's other files, as `sibling` or as
 // `scripts.sibling`. If it `has_grants`, Python is also kept from importing any in the working

@@ -20,8 +20,7 @@ StatusOr<std::string> ReadSecret(const v1::SecretSource& source) {
   if (!source.value_file().empty()) {
     ASSIGN_OR_RETURN(saved, ReadHostFile(source.value_file(), kMaxSecretBytes));
   }
-  if (saved.starts_with(kByteOrderMark)) saved.erase(0, kByteOrderMark.size());
-  const std::string_view value = Trim(saved);
+  const std::string_view value = Trim(WithoutByteOrderMark(saved));
   const std::string& place = source.value_env().empty() ? source.value_file() : source.value_env();
   if (value.empty()) return InvalidArgument("{} is empty or not set", place);
   if (value.size() < kMinSecretBytes || value.size() > kMaxSecretBytes || FindNonText(value))

@@ -6,7 +6,7 @@
 #include "common/base/status.h"
 #include "deft/v1/config.pb.h"
 #include "sandbox_service/grants/domain.h"
-#include "sandbox_service/jail/policy.h"
+#include "sandbox_service/jail/runtime.h"
 
 namespace deft::sandbox {
 

@@ -15,7 +15,6 @@
 
 #include <absl/time/clock.h>
 
-#include "common/base/limits.h"
 #include "common/base/proto.h"
 #include "common/base/text.h"
 #include "sandbox_service/jail/seccomp.h"
@@ -26,24 +25,6 @@ namespace {
 
 constexpr int kTimeoutExitCode = 124;
 constexpr int kKilledExitCode = 128 + SIGKILL;
-
-Variables EnvironmentOf(const JailShape& shape, Variables variables) {
-  variables.insert(shape.runtime->environment().begin(), shape.runtime->environment().end());
-  if (!shape.has_proxy) return variables;
-  // Clients differ in the case that they read.
-  for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"})
-    variables[name] = fmt::format("http://127.0.0.1:{}", init::kProxyPort);
-  variables["NODE_USE_ENV_PROXY"] = "1";
-  return variables;
-}
-
-// Each is a little over its limit, so that the watchdog can tell which was passed.
-init::Order RlimitsOf(const v1::Limits& limits) {
-  return {.cpu_seconds = static_cast<uint64_t>(limits.cpu().seconds()) + 2,
-          .tasks = uint64_t{limits.processes()} + 2,
-          .open_files = uint64_t{limits.open_files()} + 1,
-          .file_bytes = limits.disk_bytes() + kMaxFileBytes + kMiB};
-}
 
 // Passes on both streams, until `ended` is closed and they hold no more.
 void RelayOutput(const JailProcess& jail, const Descriptor& ended, const JailObserver& observer,
@@ -85,13 +66,6 @@ StatusOr<JailExit> Supervise(JailProcess& jail, Watchdog& watchdog, absl::Time d
 
 }  // namespace
 
-bool JailShape::operator==(const JailShape& other) const {
-  return runtime == other.runtime && binds == other.binds && has_proxy == other.has_proxy &&
-         limits.memory_bytes() == other.limits.memory_bytes() &&
-         limits.disk_bytes() == other.limits.disk_bytes() &&
-         limits.processes() == other.limits.processes();
-}
-
 bool Jail::Awaits(const JailShape& shape) const { return shape == shape_ && process_.IsWaiting(); }
 
 StatusOr<JailExit> Jail::Run(const JailCommand& command, const JailObserver& observer) {
@@ -131,20 +105,19 @@ StatusOr<Jailer> Jailer::Create(const fs::path& cgroup_dir) {
 StatusOr<std::unique_ptr<Jail>> Jailer::Build(const JailShape& shape) const {
   auto jail = std::make_unique<Jail>();
   jail->shape_ = shape;
-  const Status raised = Raise(*jail);
-  if (!raised.ok()) return Internal("cannot build a jail: {}", MessageOf(raised));
+  const Status assembled = Assemble(*jail);
+  if (!assembled.ok()) return Internal("cannot build a jail: {}", MessageOf(assembled));
   return jail;
 }
 
-Status Jailer::Raise(Jail& jail) const {
+Status Jailer::Assemble(Jail& jail) const {
   const JailShape& shape = jail.shape_;
   if (!cgroup_dir_.empty()) {
     ASSIGN_OR_RETURN(Cgroup created, Cgroup::Create(cgroup_dir_, shape.limits));
     jail.cgroup_.emplace(std::move(created));
   }
   ASSIGN_OR_RETURN(jail.handed_,
-                   jail.process_.Build(shape.runtime->JailOptions(shape.binds, shape.limits),
-                                       filters_, shape.has_proxy));
+                   jail.process_.Build(JailOptions(shape), filters_, shape.has_proxy));
   return jail.cgroup_ ? jail.cgroup_->Admit(jail.process_.first_pid()) : OkStatus();
 }
 

@@ -15,16 +15,6 @@
 
 namespace deft::sandbox {
 
-// All that is fixed when a jail is built.
-struct JailShape {
-  bool operator==(const JailShape& other) const;
-
-  const Runtime* runtime = nullptr;
-  v1::Limits limits;  // Only those on memory, disk and processes are part of the shape.
-  std::vector<Bind> binds;
-  bool has_proxy = false;  // Without one, the jail has no way out.
-};
-
 struct JailCommand {
   v1::Limits limits;  // With every field set.
   std::vector<std::string> argv;
@@ -89,7 +79,7 @@ class Jailer {
                               std::string_view script, const JailObserver& observer) const;
 
  private:
-  Status Raise(Jail& jail) const;
+  Status Assemble(Jail& jail) const;
 
   fs::path cgroup_dir_;
   std::vector<std::string> filters_;

@@ -11,7 +11,7 @@
 
 #include "common/base/host_file.h"
 #include "sandbox_service/jail/init/protocol.h"
-#include "sandbox_service/jail/policy.h"
+#include "sandbox_service/jail/runtime.h"
 
 namespace deft::sandbox {
 

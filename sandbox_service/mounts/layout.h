@@ -9,7 +9,7 @@
 
 namespace deft::sandbox {
 
-// What an entry takes there.
+// What an entry takes on disk.
 uint64_t OnDisk(const v1::FileEntry& entry);
 
 // Creates `folder` if need be, and in it `entries`, which come from DecodeTree or a Manifest. Files

@@ -14,7 +14,7 @@
 namespace deft::sandbox {
 
 // One mount's files on disk, for one command at a time. What a command leaves untouched serves the
-// next, so that a command costs what has changed. Its folder is removed with it.
+// next, so that only what has changed is copied or hashed. Its folder is removed with it.
 //
 // For each command, call Update, Settle, CollectChanges and Renew. After an error, discard it.
 class MountCopy {

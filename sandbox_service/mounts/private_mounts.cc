@@ -110,6 +110,7 @@ Status PrivateMounts::ReturnChanges(BlobTransfer& blobs, const Masker& secrets,
   // the command moved or deleted.
   const auto discard_all = [&](const std::string& cause) {
     outcome.clear_changes();
+    outcome.set_changes_discarded(true);
     outcome.add_discarded("every change, because " + cause);
     return OkStatus();
   };

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "deft/v1/sandbox.pb.h"
-#include "sandbox_service/jail/policy.h"
+#include "sandbox_service/jail/runtime.h"
 #include "sandbox_service/mounts/mount_copy.h"
 
 namespace deft::sandbox {

@@ -93,8 +93,8 @@ StatusOr<std::pair<v1::FileEntry, std::string>> SkillMount::Read(const std::stri
 StatusOr<v1::Needs> SkillMount::NeedsOf(const v1::ReceiptSkill& skill) const {
   const MutexLock lock(mutex_);
   if (const auto known = needs_.find(skill.name()); known != needs_.end()) return known->second;
-  auto file = Read(JoinPath(skill.name(), "SKILL.md"));
-  if (absl::IsNotFound(file.status())) file = Read(JoinPath(skill.name(), "skill.md"));
+  auto file = Read(JoinPath(skill.name(), kInstructionNames[0]));
+  if (absl::IsNotFound(file.status())) file = Read(JoinPath(skill.name(), kInstructionNames[1]));
   if (absl::IsNotFound(file.status())) return v1::Needs();
   RETURN_IF_ERROR(file.status());
   // Whoever loaded the skill has reported these.

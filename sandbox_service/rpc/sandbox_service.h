@@ -12,8 +12,8 @@ class SandboxService final : public v1::SandboxService::Service {
  public:
   using Stream = grpc::ServerReaderWriter<v1::ExecuteResponse, v1::ExecuteRequest>;
 
-  SandboxService(CommandExecutor& executor, Admission& admission, absl::Duration max_stall)
-      : executor_(executor), admission_(admission), stalls_(max_stall) {}
+  SandboxService(CommandExecutor& executor, Admission& admission, absl::Duration stall_timeout)
+      : executor_(executor), admission_(admission), stalls_(stall_timeout) {}
 
   grpc::Status Execute(grpc::ServerContext* context, Stream* stream) override;
   grpc::Status DescribeSandbox(grpc::ServerContext* context,

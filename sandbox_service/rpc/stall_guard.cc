@@ -1,14 +1,12 @@
 #include "sandbox_service/rpc/stall_guard.h"
 
-#include <condition_variable>
-#include <mutex>
-
 #include <absl/time/clock.h>
 
 namespace deft::sandbox {
 
 StallGuard::StallGuard(absl::Duration patience)
-    : patience_(patience), watcher_([this](const std::stop_token& stop) { Watch(stop); }) {}
+    : patience_(patience),
+      watcher_(patience / 4, [this](const std::stop_token&) { CancelOverdue(); }) {}
 
 bool StallGuard::Bound(const std::function<bool()>& wait, const std::function<void()>& cancel) {
   const auto own = [&] {
@@ -21,16 +19,10 @@ bool StallGuard::Bound(const std::function<bool()>& wait, const std::function<vo
   return succeeded;
 }
 
-void StallGuard::Watch(const std::stop_token& stop) {
-  std::mutex resting;
-  std::unique_lock rest(resting);
-  std::condition_variable_any never;
-  while (!stop.stop_requested()) {
-    never.wait_for(rest, stop, absl::ToChronoMilliseconds(patience_ / 4), [] { return false; });
-    const MutexLock lock(mutex_);
-    for (const Wait& wait : waits_) {
-      if (wait.deadline < absl::Now()) wait.cancel();
-    }
+void StallGuard::CancelOverdue() {
+  const MutexLock lock(mutex_);
+  for (const Wait& wait : waits_) {
+    if (wait.deadline < absl::Now()) wait.cancel();
   }
 }
 

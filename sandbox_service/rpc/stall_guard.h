@@ -2,11 +2,10 @@
 
 #include <functional>
 #include <list>
-#include <stop_token>
-#include <thread>
 
 #include <absl/time/time.h>
 
+#include "common/async/ticker.h"
 #include "common/base/mutex.h"
 
 namespace deft::sandbox {
@@ -26,12 +25,12 @@ class StallGuard {
     const std::function<void()>& cancel;
   };
 
-  void Watch(const std::stop_token& stop);
+  void CancelOverdue();
 
   const absl::Duration patience_;
   Mutex mutex_;
   std::list<Wait> waits_ ABSL_GUARDED_BY(mutex_);
-  std::jthread watcher_;
+  Ticker watcher_;
 };
 
 }  // namespace deft::sandbox

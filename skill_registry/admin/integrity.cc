@@ -7,7 +7,7 @@
 #include "common/attest/release.h"
 #include "common/base/text.h"
 #include "skill_registry/admin/maintenance.h"
-#include "skill_registry/release/transitions.h"
+#include "skill_registry/lifecycle/transitions.h"
 
 namespace deft::registry {
 namespace {
@@ -33,6 +33,22 @@ Status ForEachBlob(
         }));
     after = tenant + '\x01';
   }
+}
+
+using Sizes = std::map<std::string, uint64_t>;  // By a blob's key.
+
+Status EraseNeeded(const DatabaseReader& reader, Sizes& blobs) {
+  ASSIGN_OR_RETURN(const std::vector<NamespaceId> ids, ListNamespaces(reader));
+  for (const NamespaceId& id : ids) {
+    ASSIGN_OR_RETURN(const NamespaceReader space, NamespaceReader::Open(reader, id));
+    RETURN_IF_ERROR(space.ForEachVersion([&](const v1::SkillVersion& version) {
+      if (version.has_rejection()) return true;
+      for (const v1::FileEntry& file : version.files())
+        blobs.erase(BlobKey(id.tenant, file.digest()));
+      return true;
+    }));
+  }
+  return OkStatus();
 }
 
 Status CheckVersion(const NamespaceReader& space, const v1::SkillVersion& version,
@@ -79,7 +95,7 @@ class Checker {
       const bool is_sound = blobs_[std::string(key)] = Digest::Of(content).text() == parts.back();
       if (!is_sound) Note(parts.front(), DataLoss("the blob {} is damaged", parts.back()));
     }));
-    found_.set_blobs(blobs_.size());
+    found_.set_blob_count(blobs_.size());
     ASSIGN_OR_RETURN(const std::vector<NamespaceId> ids, ListNamespaces(reader));
     for (const NamespaceId& id : ids)
       Note(fmt::format("{}/{}", id.tenant, id.name), CheckNamespace(reader, id));
@@ -90,7 +106,7 @@ class Checker {
   Status CheckNamespace(const DatabaseReader& reader, const NamespaceId& id) {
     ASSIGN_OR_RETURN(const NamespaceReader space, NamespaceReader::Open(reader, id));
     RETURN_IF_ERROR(space.ForEachVersion([&](const v1::SkillVersion& version) {
-      found_.set_versions(found_.versions() + 1);
+      found_.set_version_count(found_.version_count() + 1);
       Note(fmt::format("{}/{}", id.tenant, NameOf(version)),
            CheckVersion(space, version, blobs_, trust_));
       return true;
@@ -105,7 +121,7 @@ class Checker {
       RETURN_IF_ERROR(chain.Add(text).status());
       return true;
     }));
-    found_.set_audit_entries(found_.audit_entries() + chain.entries());
+    found_.set_audit_entry_count(found_.audit_entry_count() + chain.entries());
     return chain.CheckEnd(space.record().audit_entries(), space.record().audit_digest());
   }
 
@@ -133,33 +149,25 @@ StatusOr<v1::CheckStoreResponse> Maintenance::Check(const Caller& caller) const 
 StatusOr<v1::CollectBlobsResponse> Maintenance::Collect(const Caller& caller, bool validate_only) {
   RETURN_IF_ERROR(CheckOperator(caller, "collecting blobs"));
   const std::lock_guard lock(unreferenced_blobs_);
-  // Reading the blobs is the slow part, and changes can go on meanwhile: one that is added is not
-  // among these, and one that comes to be needed is taken out below.
-  std::map<std::string, uint64_t> sizes;
-  RETURN_IF_ERROR(store_.ReadAll([&](const DatabaseReader& reader) {
-    return ForEachBlob(reader, [&](std::string_view key, std::string_view content) {
-      sizes.emplace(key, content.size());
-    });
+  // Changes can go on during the long reading. Only if it finds something must they wait for a
+  // second look, since one of them may have come to need it.
+  Sizes unneeded;
+  RETURN_IF_ERROR(store_.ReadAll([&](const DatabaseReader& reader) -> Status {
+    RETURN_IF_ERROR(ForEachBlob(reader, [&](std::string_view key, std::string_view content) {
+      unneeded.emplace(key, content.size());
+    }));
+    return EraseNeeded(reader, unneeded);
   }));
+  if (!validate_only && !unneeded.empty()) {
+    RETURN_IF_ERROR(store_.ChangeAll([&](Transaction& transaction) -> Status {
+      RETURN_IF_ERROR(EraseNeeded(transaction, unneeded));
+      for (const auto& [key, size] : unneeded) RETURN_IF_ERROR(transaction.Delete(key));
+      return OkStatus();
+    }));
+  }
   v1::CollectBlobsResponse response;
-  RETURN_IF_ERROR(store_.ChangeAll([&](Transaction& transaction) -> Status {
-    ASSIGN_OR_RETURN(const std::vector<NamespaceId> ids, ListNamespaces(transaction));
-    for (const NamespaceId& id : ids) {
-      ASSIGN_OR_RETURN(const NamespaceReader space, NamespaceReader::Open(transaction, id));
-      RETURN_IF_ERROR(space.ForEachVersion([&](const v1::SkillVersion& version) {
-        if (version.has_rejection()) return true;
-        for (const v1::FileEntry& file : version.files())
-          sizes.erase(BlobKey(id.tenant, file.digest()));
-        return true;
-      }));
-    }
-    for (const auto& [key, size] : sizes) {
-      if (!validate_only) RETURN_IF_ERROR(transaction.Delete(key));
-      response.set_bytes(response.bytes() + size);
-    }
-    response.set_blobs(sizes.size());
-    return OkStatus();
-  }));
+  response.set_blob_count(unneeded.size());
+  for (const auto& [key, size] : unneeded) response.set_size_bytes(response.size_bytes() + size);
   return response;
 }
 

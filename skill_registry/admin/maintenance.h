@@ -18,10 +18,12 @@ class Maintenance {
   Maintenance(SkillStore& store, SigningKey key, KeySet trusted)
       : store_(store), key_(std::move(key)), trusted_(std::move(trusted)) {}
 
-  // In backup.cc. `send` returns false once the client has gone, and `receive` nothing at the end.
+  // In backup.cc and restore.cc. `send` returns false once the client has gone, and `receive`
+  // nothing at the end.
   Status Backup(const Caller& caller, const std::function<bool(std::string)>& send) const;
-  StatusOr<v1::RestoreResponse> Restore(const Caller& caller, bool replace,
-                                        const std::function<std::optional<std::string>()>& receive);
+  StatusOr<v1::RestoreStoreResponse> Restore(
+      const Caller& caller, bool replace,
+      const std::function<std::optional<std::string>()>& receive);
 
   // In integrity.cc.
   StatusOr<v1::CheckStoreResponse> Check(const Caller& caller) const;

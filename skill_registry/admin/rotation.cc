@@ -6,7 +6,7 @@
 #include "common/attest/release.h"
 #include "common/attest/statement.h"
 #include "common/base/proto.h"
-#include "skill_registry/release/transitions.h"
+#include "skill_registry/lifecycle/transitions.h"
 
 namespace deft::registry {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "common/base/host_file.h"
 #include "common/base/text.h"
-#include "common/base/tokens.h"
+#include "common/base/token_count.h"
 #include "common/files/path.h"
 #include "common/skill/frontmatter_syntax.h"
 

@@ -6,10 +6,10 @@
 #include "common/base/text.h"
 #include "common/skill/needs.h"
 #include "skill_registry/gate/advice.h"
-#include "skill_registry/gate/sbom.h"
+#include "skill_registry/gate/packages.h"
 #include "skill_registry/gate/scan.h"
-#include "skill_registry/namespaces.h"
-#include "skill_registry/release/versioning.h"
+#include "skill_registry/lifecycle/versioning.h"
+#include "skill_registry/names.h"
 
 namespace deft::registry {
 namespace {
@@ -75,7 +75,7 @@ StatusOr<v1::SkillVersion> Gate::Read(const SkillBundle& bundle, std::string_vie
     if (warning.code() == "bad-need")
       strict.diagnostics.emplace_back(warning).set_severity(v1::SEVERITY_ERROR);
   }
-  report.set_is_strictly_valid(strict.ok());
+  report.set_strictly_valid(strict.ok());
   if (policy.strictness() == v1::STRICTNESS_STRICT && !strict.ok())
     return Refusal("this namespace is strict, and the skill is not valid", strict.diagnostics);
 

@@ -1,14 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <memory>
-#include <string>
-#include <vector>
 
-#include "common/attest/index.h"
 #include "common/base/lru_cache.h"
-#include "common/base/mutex.h"
 #include "common/skill/diagnostic.h"
 #include "skill_registry/store/namespace.h"
 
@@ -22,18 +16,13 @@ class Overlaps {
   Status Check(const NamespaceReader& space, const v1::Frontmatter& frontmatter,
                Diagnostics& advice);
 
-  // Spares a reading after a change in which `skill` alone was released.
+  // Spares a reading after a change in which `skill` alone was released or signed.
   void Note(const NamespaceWriter& space, const v1::Skill& skill);
 
  private:
-  struct Descriptions {
-    Mutex mutex;
-    IndexPosition position ABSL_GUARDED_BY(mutex);
-    std::map<std::string, std::vector<uint32_t>> words
-        ABSL_GUARDED_BY(mutex);  // By the skill's name.
-  };
+  struct Known;
 
-  LruCache<std::shared_ptr<Descriptions>> namespaces_{64};
+  LruCache<std::shared_ptr<Known>> namespaces_{64};
 };
 
 }  // namespace deft::registry

@@ -1,29 +1,12 @@
 // A skill's bill of materials: its files, and the packages that it declares or locks.
 #pragma once
 
-#include <compare>
-#include <map>
 #include <string>
-#include <string_view>
 
 #include "common/skill/bundle.h"
 #include "deft/v1/registry.pb.h"
 
 namespace deft::registry {
-
-struct Package {
-  friend auto operator<=>(const Package&, const Package&) = default;
-
-  std::string type;  // As in a package URL: "pypi", "npm" or "cargo".
-  std::string name;
-  std::string version;  // Empty unless it is exact.
-};
-
-bool IsRequirementsFile(std::string_view path);
-
-// From each package to the first file that names it. A file that cannot be read is a warning.
-std::map<Package, std::string> ListPackages(const SkillBundle& bundle, const v1::Needs& needs,
-                                            Diagnostics& warnings);
 
 // CycloneDX 1.6, in JSON. The same version always gives the same text.
 std::string MakeSbom(const v1::SkillVersion& version, const SkillBundle& bundle);

@@ -11,7 +11,7 @@
 #include "common/base/secrets.h"
 #include "common/base/text.h"
 #include "common/files/path.h"
-#include "skill_registry/gate/sbom.h"
+#include "skill_registry/gate/packages.h"
 #include "skill_registry/gate/scan_rules.h"
 
 namespace deft::registry {
@@ -73,7 +73,7 @@ bool GoesOn(std::string_view line) {
 }
 
 void ScanText(const std::string& path, std::string_view text, Findings& findings) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = WithoutByteOrderMark(text);
   std::vector<const ScanRule*> rules;
   for (const ScanRule& rule : ScanRules()) {
     if (AppliesTo(rule, path)) rules.push_back(&rule);

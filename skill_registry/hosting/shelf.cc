@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/skill/version_name.h"
-#include "skill_registry/namespaces.h"
+#include "skill_registry/names.h"
 
 namespace deft::registry {
 

@@ -5,7 +5,7 @@
 
 #include "common/http/web_server.h"
 #include "common/rpc/admission.h"
-#include "skill_registry/namespaces.h"
+#include "skill_registry/access/namespaces.h"
 
 namespace deft::registry {
 

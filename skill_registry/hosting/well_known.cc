@@ -8,8 +8,8 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "common/base/check.h"
 #include "common/base/json.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "skill_registry/hosting/shelf.h"
 

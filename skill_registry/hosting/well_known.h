@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "common/base/limits.h"
 #include "common/base/lru_cache.h"
 #include "skill_registry/store/namespace.h"
 
@@ -28,7 +29,7 @@ class WellKnown {
                                          const v1::SkillVersion& version);
 
   // By the tenant and the skill's digest.
-  LruCache<std::string> archive_digests_{100'000};
+  LruCache<std::string> archive_digests_{kCachedSkills};
 };
 
 }  // namespace deft::registry

@@ -32,22 +32,23 @@ grpc::Status RegistryService::FetchSkill(Context* context, const v1::FetchSkillR
   });
 }
 
-grpc::Status RegistryService::Backup(Context* context, const v1::BackupRequest* /*request*/,
-                                     grpc::ServerWriter<v1::BackupResponse>* writer) {
+grpc::Status RegistryService::BackupStore(Context* context,
+                                          const v1::BackupStoreRequest* /*request*/,
+                                          grpc::ServerWriter<v1::BackupStoreResponse>* writer) {
   return admission_.Handle(*context, [&](const Caller& caller) {
     return registry_.maintenance.Backup(caller, [&](std::string part) {
-      v1::BackupResponse response;
+      v1::BackupStoreResponse response;
       response.set_part(std::move(part));
       return writer->Write(response);
     });
   });
 }
 
-grpc::Status RegistryService::Restore(Context* context,
-                                      grpc::ServerReader<v1::RestoreRequest>* reader,
-                                      v1::RestoreResponse* response) {
+grpc::Status RegistryService::RestoreStore(Context* context,
+                                           grpc::ServerReader<v1::RestoreStoreRequest>* reader,
+                                           v1::RestoreStoreResponse* response) {
   return admission_.Handle(*context, [&](const Caller& caller) {
-    v1::RestoreRequest request;
+    v1::RestoreStoreRequest request;
     bool has_unused = reader->Read(&request);
     const auto receive = [&]() -> std::optional<std::string> {
       if (!std::exchange(has_unused, false) && !reader->Read(&request)) return std::nullopt;

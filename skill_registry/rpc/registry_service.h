@@ -3,10 +3,10 @@
 #include "common/rpc/admission.h"
 #include "deft/v1/registry.grpc.pb.h"
 #include "skill_registry/admin/maintenance.h"
-#include "skill_registry/catalog.h"
-#include "skill_registry/finder.h"
-#include "skill_registry/releases.h"
-#include "skill_registry/submissions.h"
+#include "skill_registry/calls/catalog.h"
+#include "skill_registry/calls/finder.h"
+#include "skill_registry/calls/releases.h"
+#include "skill_registry/calls/submissions.h"
 
 namespace deft::registry {
 
@@ -34,10 +34,10 @@ class RegistryService final : public v1::RegistryService::Service {
                             v1::PublishSkillResponse* response) override;
   grpc::Status FetchSkill(Context* context, const v1::FetchSkillRequest* request,
                           grpc::ServerWriter<v1::FetchSkillResponse>* writer) override;
-  grpc::Status Backup(Context* context, const v1::BackupRequest* request,
-                      grpc::ServerWriter<v1::BackupResponse>* writer) override;
-  grpc::Status Restore(Context* context, grpc::ServerReader<v1::RestoreRequest>* reader,
-                       v1::RestoreResponse* response) override;
+  grpc::Status BackupStore(Context* context, const v1::BackupStoreRequest* request,
+                           grpc::ServerWriter<v1::BackupStoreResponse>* writer) override;
+  grpc::Status RestoreStore(Context* context, grpc::ServerReader<v1::RestoreStoreRequest>* reader,
+                            v1::RestoreStoreResponse* response) override;
 
   grpc::Status ListSubmissions(Context* context, const v1::ListSubmissionsRequest* request,
                                v1::ListSubmissionsResponse* response) override;

@@ -1,4 +1,4 @@
-#include "agent_service/http/event_stream.h"
+#include "agent_service/models/event_stream.h"
 
 #include <random>
 

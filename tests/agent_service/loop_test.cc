@@ -48,6 +48,7 @@ class Tracer final : public Middleware {
   }
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& /*run*/, const v1::ToolCall& /*call*/,
+                                            const Tool* /*tool*/,
                                             const NextToolCall& next) override {
     CO_RETURN_IF_ERROR(Note("enter tool"));
     StatusOr<ToolOutput> output = co_await next();
@@ -84,7 +85,8 @@ class LoopTest : public testing::Test {
     order.add_opening()->set_run_id("run");
     order.mutable_opening(0)->mutable_run_started();
     const Lease lease =
-        store_->BeginRun({"acme", "ada", "t"}, order, v1::IF_BUSY_REJECT)->lease.value();
+        workers_.BlockOn(store_->BeginRun({"acme", "ada", "t"}, order, v1::IF_BUSY_REJECT))
+            ->lease.value();
     run_.emplace(RunServices{*store_, workers_, workers_, feed_}, Caller{"acme", "ada"}, lease,
                  std::make_shared<RunControl>());
     return workers_.BlockOn(RunLoop(agent, *run_));
@@ -95,9 +97,9 @@ class LoopTest : public testing::Test {
   }
 
   const TemporaryFolder folder_;
-  const std::unique_ptr<Store> store_ =
-      OpenStore(OpenRocks(folder_.path()).value(), "replica").value();
   Workers workers_{2};
+  const std::unique_ptr<Store> store_ =
+      OpenStore(OpenRocks(folder_.path()).value(), "replica", {}, workers_).value();
   Feed feed_;
   std::optional<agent::Run> run_;
   Trace trace_;

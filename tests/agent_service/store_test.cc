@@ -16,7 +16,7 @@ class StoreTest : public DatabaseFixture {
   StoreTest() {
     std::unique_ptr<Database> database = OpenDatabase();
     database_ = database.get();
-    store_ = OpenStore(std::move(database), "replica").value();
+    store_ = OpenStore(std::move(database), "replica", {}, workers_).value();
     CHECK(store_->TouchThread(thread_).ok());
     CHECK(store_->PutBlob(Holder::Of(thread_), Digest::Of(""), "").ok());
   }
@@ -26,21 +26,27 @@ class StoreTest : public DatabaseFixture {
     order.set_request_id(run_id);
     order.add_opening()->set_run_id(run_id);
     order.mutable_opening(0)->mutable_run_started();
-    return store_->BeginRun(thread_, order, v1::IF_BUSY_REJECT).value().lease.value();
+    return workers_.BlockOn(store_->BeginRun(thread_, order, v1::IF_BUSY_REJECT))
+        .value()
+        .lease.value();
   }
 
   TakenRun TakeOver() { return store_->TakeWork(store_->ListWork()->at(0))->value(); }
 
+  Status Record(const Lease& lease, Appendix appendix) {
+    return workers_.BlockOn(store_->Append(lease, appendix));
+  }
+
   Status Finish(const Lease& lease) {
     std::vector<v1::Event> end(1);
     end[0].mutable_run_finished();
-    return store_->Append(lease, end, {});
+    return Record(lease, {end});
   }
 
   Status Append(const Lease& lease, const std::vector<FileWrite>& writes = {}) {
     std::vector<v1::Event> events(1);
     events[0].mutable_tool_result();
-    return store_->Append(lease, events, writes);
+    return Record(lease, {events, writes});
   }
 
   StatusOr<uint64_t> Commit(const std::vector<FileWrite>& writes) {
@@ -66,6 +72,7 @@ class StoreTest : public DatabaseFixture {
     return paths;
   }
 
+  Workers workers_{8};
   Database* database_ = nullptr;
   std::unique_ptr<Store> store_;
   const ThreadKey thread_{"acme", "ada", "t"};
@@ -109,7 +116,7 @@ TEST_P(StoreTest, ACancellationOutlastsItsReplicaAndBeatsAPause) {
   EXPECT_EQ(store_->CancelRun(thread_, "").value(), "run");
   std::vector<v1::Event> pause(1);
   pause[0].mutable_run_paused();
-  EXPECT_THAT(store_->Append(lease, pause, {}), FailsWith(StatusCode::kCancelled, ""));
+  EXPECT_THAT(Record(lease, {pause}), FailsWith(StatusCode::kCancelled, ""));
   EXPECT_EQ(store_->ListCancelled()->size(), 1);
   const TakenRun taken = TakeOver();
   EXPECT_THAT(taken.verdict, FailsWith(StatusCode::kCancelled, ""));

@@ -27,8 +27,8 @@ def resident_mib(stack):
 
 def measure(stack, cache):
     grant = {"tenant": "*", "skill": "team/*", "domains": ["a.test"]}
-    stack.configure(sandbox={"cache_dir": str(cache), "cache_bytes": "1MiB", "grants": [grant]})
-    stack.configure(sandbox={"cache_max_idle": "2s"})
+    stack.configure(sandbox={"cache_dir": str(cache), "max_cache_bytes": "1MiB", "grants": [grant]})
+    stack.configure(sandbox={"cache_idle_timeout": "2s"})
     user = stack.user()
     skill = mounted(user, needy_skill("tool", {}, domains="a.test"))
 

@@ -4,14 +4,11 @@ The model is a scripted test double. Each trial's outcome is checked.
 """
 
 import statistics
-import tempfile
-import threading
 import time
-from pathlib import Path
 
 from tests.support.clients import Run, skill_files, version_id
-from tests.support.scripted_model import ScriptedModel, call
-from tests.support.stack import Stack, wait_until
+from tests.support.scripted_model import call
+from tests.support.stack import scratch_stack, wait_until
 
 TRIALS = 50
 
@@ -41,13 +38,8 @@ def trial(stack, name):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
-        threading.Thread(target=model.serve_forever, daemon=True).start()
-        stack = Stack(Path(folder), model)
-        try:
-            trials = [trial(stack, f"skill-{number}") for number in range(TRIALS)]
-        finally:
-            stack.close()
+    with scratch_stack() as stack:
+        trials = [trial(stack, f"skill-{number}") for number in range(TRIALS)]
     labels = ("A new run has ended without it", "A run and its script have stopped")
     for label, times in zip(labels, zip(*trials, strict=True), strict=True):
         median, worst = statistics.median(times) * 1000, max(times) * 1000

@@ -2,33 +2,19 @@
 
 import json
 import sys
-import tempfile
-import types
 from collections import Counter
-from pathlib import Path
 
-from tests.support.stack import Stack
+from tests.support.stack import scratch_stack
 
 
 def scan(skills):
     """Each skill's findings. One call for each, since some share a name."""
-    with tempfile.TemporaryDirectory() as folder:
-        stack = Stack(Path(folder), types.SimpleNamespace(base_url="http://127.0.0.1/unused"))
-        try:
-            for line in stack.deft("skill", "inspect", skills, "--json").stdout.splitlines():
-                if (skill := json.loads(line))["loaded"]:
-                    done = stack.deft(
-                        "skill",
-                        "publish",
-                        skill["path"],
-                        "--namespace=team",
-                        "--dry-run",
-                        "--json",
-                        check=True,
-                    )
-                    yield json.loads(done.stdout)["skill_version"]["gate"]["findings"]
-        finally:
-            stack.close()
+    with scratch_stack() as stack:
+        publish = ["skill", "publish", "--namespace=team", "--dry-run", "--json"]
+        for line in stack.deft("skill", "inspect", skills, "--json").stdout.splitlines():
+            if (skill := json.loads(line))["loaded"]:
+                done = stack.deft(*publish, skill["path"], check=True)
+                yield json.loads(done.stdout)["skill_version"]["gate"]["findings"]
 
 
 def main():

@@ -61,6 +61,8 @@ TEST(ConfigTest, AnErrorGivesItsLineAndKey) {
       {"agents:\n  a:\n    skills: registry:team", ":3: skills must be a list"},
       {"agents:\n  a:\n    model: [m]", ":3: model must be text"},
       {"sandbox:\n  allow_unsigned: maybe", ":2: allow_unsigned must be true or false"},
+      {"registry:\n  default_policy: {readers: []}", ":2: readers is empty: write [nobody]"},
+      {"registry:\n  default_policy:\n    approvers:", ":3: approvers is empty"},
       {"agents: {}\nagents: {}", ":2: this key is given twice"},
       {"agents:\n  a: {model: m\n", "not valid YAML"},
       {"agents: {}\n---\nmodels: {}", ":2: not valid YAML"},

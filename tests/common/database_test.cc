@@ -5,6 +5,7 @@
 
 #include "common/base/limits.h"
 #include "common/storage/format.h"
+#include "common/storage/group_committer.h"
 #include "tests/support/databases.h"
 
 namespace deft {
@@ -82,6 +83,51 @@ TEST_P(DatabaseTest, AFailedCommitWritesNothing) {
   });
   EXPECT_THAT(status, FailsWith(StatusCode::kAborted, "no"));
   EXPECT_EQ(database_->Get("key").value(), std::nullopt);
+}
+
+TEST_P(DatabaseTest, InAGroupEachChangeSeesThoseBeforeItAndFailsAlone) {
+  Workers workers(4);
+  GroupCommitter committer(*database_, workers);
+  std::vector<Status> outcomes(300);
+  const auto add = [&](size_t i) -> Task<> {
+    const Database::Change change = [i](Transaction& transaction) -> Status {
+      RETURN_IF_ERROR(transaction.Lock("marks"));
+      ASSIGN_OR_RETURN(const auto marks, transaction.Get("marks"));
+      RETURN_IF_ERROR(transaction.Put("marks", marks.value_or("") + (i % 3 == 0 ? "!" : ".")));
+      return i % 3 == 0 ? Aborted("no") : OkStatus();
+    };
+    outcomes[i] = co_await committer.Commit(change);
+  };
+  const auto add_all = [&]() -> Task<bool> {
+    std::vector<Task<>> tasks(outcomes.size());
+    for (size_t i = 0; i < tasks.size(); ++i) tasks[i] = add(i);
+    co_await WhenAll(std::move(tasks));
+    co_return true;
+  };
+  workers.BlockOn(add_all());
+  EXPECT_EQ(database_->Get("marks").value(), std::string(200, '.'));
+  for (size_t i = 0; i < outcomes.size(); ++i) EXPECT_EQ(absl::IsAborted(outcomes[i]), i % 3 == 0);
+}
+
+TEST_P(DatabaseTest, AGroupLeavesOutWholeAChangeThatWouldWaitForALock) {
+  const Database::Change blocked = [](Transaction& transaction) {
+    transaction.Lock("held").IgnoreError();
+    return transaction.Put("blocked", "");
+  };
+  const Database::Change free = [](Transaction& transaction) {
+    return transaction.Put("free", "");
+  };
+  std::vector<std::optional<Status>> outcomes;
+  const Database::Change hold = [&](Transaction& holder) -> Status {
+    RETURN_IF_ERROR(holder.Lock("held"));
+    outcomes = database_->CommitTogether({&blocked, &free});
+    return OkStatus();
+  };
+  ASSERT_THAT(database_->Commit(hold), IsOk());
+  EXPECT_FALSE(outcomes.at(0).has_value());
+  EXPECT_FALSE(database_->Get("blocked")->has_value());
+  EXPECT_EQ(outcomes.at(1).has_value(), GetParam() == "Rocks");
+  EXPECT_EQ(database_->Get("free")->has_value(), GetParam() == "Rocks");
 }
 
 TEST_P(DatabaseTest, AScanStaysWithinItsTenantWhereverItIsToldToStart) {

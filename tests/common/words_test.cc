@@ -32,10 +32,22 @@ TEST(WordsTest, DividesText) {
 
 TEST(WordIndexTest, ScoresEachFieldByStemAndSeesLaterRows) {
   WordIndex index;
-  ASSERT_TRUE(index.Add({{"invoices", "", ""}, {"b", "An invoice", ""}, {"c", "Maps", ""}}).ok());
-  EXPECT_THAT(index.Score("invoicing").value(), ElementsAre(Gt(0), Gt(0), 0));
-  ASSERT_TRUE(index.Add({{"d", "", "Invoiced"}}).ok());
-  EXPECT_THAT(index.Score("invoicing").value(), ElementsAre(Gt(0), Gt(0), 0, Gt(0)));
+  for (const SkillText& skill : {SkillText{"invoices"}, {"b", "An invoice"}, {"c", "Café maps"}})
+    index.Add(skill);
+  EXPECT_THAT(index.Score("invoicing"), ElementsAre(Gt(0), Gt(0), 0));
+  index.Add({"d", "", "Invoiced"});
+  EXPECT_THAT(index.Score("invoicing"), ElementsAre(Gt(0), Gt(0), 0, Gt(0)));
+  EXPECT_THAT(index.Score("cafes"), ElementsAre(0, 0, Gt(0), 0));
+}
+
+// The expected scores are those of SQLite's FTS5, as -bm25(heads, 2, 1).
+TEST(WordIndexTest, AgreesWithAnotherBm25) {
+  WordIndex index;
+  index.Add({"pdf", "merges pdf files"});
+  index.Add({"scan", "reads pdf pages aloud, page by page"});
+  for (const char* name : {"maps", "mail", "music"}) index.Add({name, "files"});
+  const auto near = [](float score) { return testing::FloatNear(score, 1e-4F); };
+  EXPECT_THAT(index.Score("pdf pages"), ElementsAre(near(0.50948F), near(1.64190F), 0, 0, 0));
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ CLIENT_CERTIFICATE = {
 )
 def test_the_main_job_runs_in_each_tls_mode(release, node, model, mode, accepted, refused):
     # A size that Helm, which reads every number as a float, could write with an exponent.
-    release.install(tls={"mode": mode}, config={"sandbox": {"cache_bytes": 3_000_000_000}})
+    release.install(tls={"mode": mode}, config={"sandbox": {"max_cache_bytes": 3_000_000_000}})
     # On loopback a service asks nothing of TLS, so check the real address too. It is not opened.
     unmapped = Pod(node, release.workloads["registry"], "0.0.0.0").spec()
     node.engine.start(checking(unmapped)).output()

@@ -1,7 +1,6 @@
 import os
 import shutil
 import tempfile
-import threading
 from pathlib import Path
 
 # The tests start programs while gRPC has threads, and no child uses gRPC before it execs.
@@ -9,6 +8,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 import pytest
 
+from tests.support.fixtures import ada, gate  # noqa: F401
 from tests.support.mcp_servers import McpServers
 from tests.support.postgres import Postgres
 from tests.support.proxy import TamperingProxy
@@ -16,17 +16,17 @@ from tests.support.scripted_model import ScriptedModel, serving
 from tests.support.stack import Stack
 
 
+def pytest_generate_tests(metafunc):
+    """DEFT_TEST_STORE=postgres runs on PostgreSQL what would otherwise run on RocksDB alone."""
+    if metafunc.definition.get_closest_marker("each_store") and "store" in metafunc.fixturenames:
+        metafunc.parametrize("store", ["rocksdb", "postgres"])
+
+
 @pytest.fixture
 def model():
     """A scripted test double."""
     with serving(ScriptedModel()) as server:
         yield server
-
-
-def pytest_generate_tests(metafunc):
-    """DEFT_TEST_STORE=postgres runs on PostgreSQL what would otherwise run on RocksDB alone."""
-    if metafunc.definition.get_closest_marker("each_store") and "store" in metafunc.fixturenames:
-        metafunc.parametrize("store", ["rocksdb", "postgres"])
 
 
 @pytest.fixture
@@ -50,20 +50,6 @@ def postgres(tmp_path_factory):
     """Shared, so a test that stops a server starts one of its own."""
     with Postgres(tmp_path_factory.mktemp("postgres")) as server:
         yield server
-
-
-@pytest.fixture
-def ada(stack):
-    """A user of the tenant acme, with every role."""
-    return stack.user()
-
-
-@pytest.fixture
-def gate(stack):
-    """An Event to hold a scripted reply at. It opens before the services are stopped."""
-    event = threading.Event()
-    yield event
-    event.set()
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support import protos
-from tests.support.clients import skill_files
+from tests.support.clients import Run, skill_files
 from tests.support.scripted_model import call
 from tests.support.signing import new_key, reseal
 from tests.support.stack import wait_until
@@ -156,3 +156,17 @@ def test_output_or_a_file_altered_on_its_way_is_refused(ada, tamper_with, comman
     assert result.is_error
     assert "altered" not in result.content
     assert ada.paths() == []
+
+
+def test_runs_that_start_together_share_a_call_but_not_a_right_or_an_old_index(stack, ada):
+    ada.set_policy(min_approvals=0, readers=["user:ada"])
+    eve = stack.user(user="eve", roles=[])
+    for number in range(3):
+        ada.publish(skill_files(f"skill-{number}"))
+        streams = [(user, user.start_run()) for user in [ada, eve] * 15]
+        for user, stream in streams:
+            run = Run.read(stream)
+            if user is ada:
+                assert len(run.skills) == number + 1
+            else:
+                assert (run.code, run.all("skills_loaded")) == ("FAILED_PRECONDITION", [])

@@ -81,7 +81,9 @@ def signature(data):
 
 
 def backup(data):
-    return [{"part": each.part, "replace": True} for each in data.owner.registry_call("Backup")]
+    return [
+        {"part": each.part, "replace": True} for each in data.owner.registry_call("BackupStore")
+    ]
 
 
 def command(data):
@@ -102,8 +104,10 @@ AGENT = [
     Row("ResumeRun", answer, ABSENT, ABSENT, CHANGES),
     Row("WatchThread", THREAD, ABSENT, ABSENT),
     Row("CancelRun", {"thread_id": "paused"}, ABSENT, ABSENT, CHANGES),
-    Row("ListRunEvents", lambda data: {"run_id": data.run_id}, ABSENT, ABSENT),
-    Row("GetModelRequest", lambda data: {"run_id": data.run_id, "step": 1}, ABSENT, ABSENT),
+    Row("ListRunEvents", lambda data: {"run_or_thread_id": data.run_id}, ABSENT, ABSENT),
+    Row(
+        "GetModelRequest", lambda data: {"run_or_thread_id": data.run_id, "step": 1}, ABSENT, ABSENT
+    ),
     Row("CheckPeers", {}, DENIED, DENIED, "model main", OPERATE),
     Row("GetThread", THREAD, ABSENT, ABSENT),
     Row("ListThreads", {}, THEIR_OWN, THEIR_OWN),
@@ -149,11 +153,13 @@ REGISTRY = [
     Row("GetSbom", {"id": RELEASED}, DENIED, ABSENT, roles=READ),
     Row("GetIndex", TEAM, DENIED, THEIR_OWN, roles=READ),
     Row("GetPolicy", TEAM, DENIED, THEIR_OWN, "user:ada", INSPECT),
-    Row("SetPolicy", TEAM | {"policy": {"approvals": 2}}, DENIED, THEIR_OWN, CHANGES, ADMINISTER),
+    Row(
+        "SetPolicy", TEAM | {"policy": {"min_approvals": 2}}, DENIED, THEIR_OWN, CHANGES, ADMINISTER
+    ),
     Row("ListAuditEntries", TEAM, DENIED, THEIR_OWN, roles=INSPECT),
-    Row("Backup", {}, DENIED, DENIED, roles=OPERATE),
-    Row("Restore", backup, DENIED, DENIED, CHANGES, OPERATE),
-    Row("CheckStore", {}, DENIED, DENIED, "audit_entries", OPERATE),
+    Row("BackupStore", {}, DENIED, DENIED, roles=OPERATE),
+    Row("RestoreStore", backup, DENIED, DENIED, CHANGES, OPERATE),
+    Row("CheckStore", {}, DENIED, DENIED, "audit_entry_count", OPERATE),
     Row("CollectBlobs", {}, DENIED, DENIED, CHANGES, OPERATE),
 ]
 SANDBOX = [

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import socket
 import subprocess
 
 from tests.support.clients import skill_files, write_skill
@@ -220,3 +221,19 @@ def test_run_deletes_before_it_sends_and_a_refused_run_changes_no_file(
     ok(stack.deft("run", "Go.", "--thread", "t", "--detach"))
     assert "is busy" in stack.deft("run", "Go.", "--thread", "t", "--file", tmp_path / "new").stderr
     assert ada.paths() == ["/workspace/kit", "/workspace/kit/new"]
+
+
+def test_standard_input_may_be_a_socket(stack, model):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"From a socket.")
+        ours.shutdown(socket.SHUT_WR)
+        assert stack.deft("run", "-", stdin=theirs).returncode == 0
+    assert model.last["messages"][-1]["content"] == "From a socket."
+
+
+def test_chat_keeps_its_pins_for_the_first_message_that_is_taken(stack, ada, model):
+    ada.publish(skill_files("pdf", body="PDF body."))
+    stack.deft("chat", "--skill", "pdf", input=f"{'x' * (2 << 20)}\nShorter.\n")
+    (request,) = model.requests
+    assert "PDF body." in str(request["messages"])

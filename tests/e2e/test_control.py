@@ -99,19 +99,19 @@ def test_a_request_can_lower_the_steps_and_not_raise_them(
 
 
 def test_tokens_are_counted_through_a_pause_and_afresh_for_each_run(stack, ada, model):
-    stack.configure_agent(max_tokens=1000, interrupt_on={"glob": True})
+    stack.configure_agent(max_total_tokens=1000, interrupt_on={"glob": True})
     model.queue(with_usage(call("glob", pattern="*"), 500, 100), with_usage(call("ls"), 300, 100))
     resumed = ada.resume(decide(ada.run(thread_id="t").pending[0]))
     assert (resumed.code, resumed.error) == (
         "RESOURCE_EXHAUSTED",
-        "the run has used 1000 of its 1000 tokens (max_tokens)",
+        "the run has used 1000 of its 1000 tokens (max_total_tokens)",
     )
     assert ada.run(thread_id="t").answer == "Done."
 
 
 def test_the_token_budget_holds_when_the_provider_reports_nothing(ada, model):
     model.otherwise = lambda _: call("ls")
-    run = ada.run("字" * 2000, budget={"max_tokens": 5000})
+    run = ada.run("字" * 2000, budget={"max_total_tokens": 5000})
     assert (run.code, len(model.requests)) == ("RESOURCE_EXHAUSTED", 2)
 
 

@@ -1,58 +1,16 @@
 """`deft dev`, and the grpcurl commands that the docs give for it."""
 
-import contextlib
 import os
-import re
 import signal
-import socket
-import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.support import sales_double
 from tests.support.clients import skill_files, write_skill
+from tests.support.dev import Dev, shell_blocks
 from tests.support.protos import ROOT
-from tests.support.stack import BIN, SALES_SKILL, wait_until
-
-
-class Dev:
-    def __init__(self, folder, model):
-        self.folder = folder
-        self.env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
-        self.env |= {"DEFT_DIR": "", "DEFT_TOKEN": ""}
-        self.config = yaml.safe_load((ROOT / "examples/deft.yaml").read_text())
-        self.config["models"]["main"]["base_url"] = model.base_url
-
-    @contextlib.contextmanager
-    def running(self):
-        (self.folder / "conf").mkdir(exist_ok=True)
-        (self.folder / "conf/deft.yaml").write_text(yaml.safe_dump(self.config))
-        command = ["deft", "dev", "--config", "conf/deft.yaml", "--free-ports"]
-        with subprocess.Popen(
-            command, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, text=True
-        ) as process:
-            try:
-                word, *addresses = process.stdout.readline().split()
-                assert word == "ready"
-                self.addresses = dict(address.split("=") for address in addresses)
-                yield process
-            finally:
-                process.terminate()
-
-    def shell(self, script):
-        command = ["bash", "-euo", "pipefail", "-c", script]
-        return subprocess.run(
-            command, cwd=self.folder, env=self.env, capture_output=True, text=True
-        )
-
-    def is_listening(self):
-        for address in self.addresses.values():
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", int(address.split(":")[1]))) == 0:
-                    return True
-        return False
+from tests.support.stack import SALES_SKILL, wait_until
 
 
 @pytest.fixture
@@ -111,7 +69,7 @@ def test_a_bad_configuration_is_reported_with_its_line(dev):
 
 def test_every_grpcurl_command_in_the_docs_works(dev, model):
     model.otherwise = sales_double.next_step
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/grpc.md").read_text(), re.S))
+    script = "".join(shell_blocks("docs/grpc.md"))
     (dev.folder / "examples").symlink_to(ROOT / "examples")
     with dev.running():
         for port, service in enumerate(("agent", "registry", "sandbox"), start=7410):

@@ -185,7 +185,7 @@ def test_the_operator_must_allow_it(stack, evaluate):
 
 
 def test_the_gate_releases_only_a_version_that_passed(stack, ada):
-    ada.set_policy(approvals=0, evaluation={"required": True})
+    ada.set_policy(min_approvals=0, evaluation={"required": True})
     weak = ada.publish(greeting(body="Wave.", min_pass_rate=0.1), version="1.0.0").skill_version
     assert "deft eval team/greeting@1.0.0" in weak.blockers[0]
     assert 'case "greet" passed only 0 of 3' in ada.deft("eval", "team/greeting@1.0.0").stderr
@@ -209,7 +209,7 @@ def test_the_gate_releases_only_a_version_that_passed(stack, ada):
 
 def test_a_pin_does_not_show_the_gate_that_a_model_chooses_the_skill(ada, evaluate):
     ada.publish(skill_files("other"))
-    ada.set_policy(approvals=0, evaluation={"required": True})
+    ada.set_policy(min_approvals=0, evaluation={"required": True})
     pinned = greeting({"name": "pin", "prompt": "/other /greeting Hi", "activates": True}, WEATHER)
     assert evaluate(pinned).returncode == 0
     ada.publish(pinned)
@@ -217,7 +217,7 @@ def test_a_pin_does_not_show_the_gate_that_a_model_chooses_the_skill(ada, evalua
 
 
 def test_a_quick_look_does_not_undo_a_pass(ada):
-    ada.set_policy(approvals=1, evaluation={"required": True})
+    ada.set_policy(min_approvals=1, evaluation={"required": True})
     ada.publish(greeting())
     for trials in (3, 1):
         assert ada.deft("eval", "team/greeting@0.0.1", f"--trials={trials}").returncode == 0

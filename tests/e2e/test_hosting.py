@@ -131,7 +131,7 @@ def test_only_what_is_released_and_portable_is_served(ada, host):
     artifact = httpx2.URL(url + INDEX).join(ask(url + INDEX, ada).json()["skills"][0]["url"])
     ada.registry_call("RevokeSkill", id=version_id("notes", "0.0.1"), reason="Wrong.")
     ada.publish(skill_files("loose", "Use when: unquoted"))
-    ada.set_policy(approvals=1)
+    ada.set_policy(min_approvals=1)
     ada.publish(skill_files("pending"))
 
     index = ask(url + INDEX, ada).json()

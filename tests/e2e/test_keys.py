@@ -61,7 +61,7 @@ def test_another_dsse_library_verifies_every_envelope(stack, ada, publish):
 
 
 def test_a_policy_can_require_a_key_that_the_registry_does_not_hold(stack, ada, publish):
-    ada.set_policy(approvals=0, publisher_keys=[(stack.folder / "ci.pub").read_text()])
+    ada.set_policy(min_approvals=0, publisher_keys=[(stack.folder / "ci.pub").read_text()])
     assert "needs the signature" in publish().stderr
     pending, _, digest = publish("stranger").stdout.split()
     assert pending == "pending"
@@ -99,7 +99,7 @@ def test_a_verifier_can_require_a_publisher_whatever_the_registry_says(
 
 def test_revoking_a_publishers_key_revokes_what_rests_on_it_alone(stack, ada, publish):
     pems = [(stack.folder / f"{name}.pub").read_text() for name in ("ci", "stranger")]
-    ada.set_policy(approvals=0, publisher_keys=pems)
+    ada.set_policy(min_approvals=0, publisher_keys=pems)
     publish("ci")
     publish("stranger")
     publish("ci", FILES | {"new": b""})
@@ -148,7 +148,7 @@ def test_a_revoked_key_takes_its_versions_though_the_policy_names_no_key(stack, 
 
 
 def test_a_restore_does_not_bring_back_a_revoked_keys_signature(stack, ada, publish, tmp_path):
-    ada.set_policy(approvals=1, publisher_keys=[(stack.folder / "ci.pub").read_text()])
+    ada.set_policy(min_approvals=1, publisher_keys=[(stack.folder / "ci.pub").read_text()])
     publish("ci")
     ada.deft("admin", "backup", tmp_path / "backup")
     ada.deft("namespace", "revoke-key", "team", stack.folder / "ci.pub", "--reason", "Lost")
@@ -160,9 +160,33 @@ def test_a_restore_does_not_bring_back_a_revoked_keys_signature(stack, ada, publ
 
 
 def test_other_signatures_cannot_crowd_out_the_policys(stack, ada, publish):
-    ada.set_policy(approvals=0, publisher_keys=[(stack.folder / "ci.pub").read_text()])
+    ada.set_policy(min_approvals=0, publisher_keys=[(stack.folder / "ci.pub").read_text()])
     for _ in range(9):
         new_key(stack.folder / "spare")
         last = publish("spare")
     assert "already has 8" in last.stderr
     assert publish("ci").stdout.startswith("published")
+
+
+def test_revoking_a_key_reports_the_other_versions_of_the_same_bytes(stack, ada):
+    for name in ("ci", "other"):
+        new_key(stack.folder / name)
+    ada.set_policy(
+        min_approvals=0,
+        publisher_keys=[(stack.folder / f"{name}.pub").read_text() for name in ("ci", "other")],
+    )
+    folder = write_skill(stack.folder / "pdf", FILES)
+    for version, key in (("1.0.0", "ci.key"), ("2.0.0", "other.key")):
+        ada.deft(
+            "skill",
+            "publish",
+            folder,
+            "--namespace=team",
+            "--version",
+            version,
+            "--key",
+            stack.folder / key,
+            check=True,
+        )
+    done = ada.deft("namespace", "revoke-key", "team", stack.folder / "ci.pub", "--reason", "Lost")
+    assert done.stdout.splitlines()[1:] == ["revoked team/pdf@1.0.0", "revoked team/pdf@2.0.0"]

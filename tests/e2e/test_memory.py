@@ -57,7 +57,7 @@ def test_spoiled_memory_is_reported_and_a_run_can_mend_it(stack, ada, model, pat
 
 
 def test_memory_comes_last_in_order_without_comments_and_warns_past_its_budget(stack, ada, model):
-    stack.configure_agent(memory=["/memories/b.md", "/memories/a.md"], memory_tokens=100)
+    stack.configure_agent(memory=["/memories/b.md", "/memories/a.md"], memory_warning_tokens=100)
     ada.put("/memories/a.md", b"Shown.<!-- For\npeople. -->\n\n")
     ada.put("/memories/b.md", b"short")
     assert list(ada.run(thread_id="t").one("memory_loaded").diagnostics) == []
@@ -224,7 +224,7 @@ def test_an_edit_made_while_a_write_awaits_approval_is_kept(stack, ada):
 
 def test_none_of_1000_racing_edits_is_lost(stack, ada, model):
     """A third each by edit_file, by rewriting what was in the prompt, and by a person."""
-    stack.configure_agent(memory=[MINE], memory_tokens=100_000)
+    stack.configure_agent(memory=[MINE], memory_warning_tokens=100_000)
     lines = [f"{number:04} open" for number in range(1000)]
     base = ada.put(MINE, "\n".join(lines).encode())
 

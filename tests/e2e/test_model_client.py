@@ -2,6 +2,7 @@
 
 import email.utils
 import json
+import socket
 import time
 
 import pytest
@@ -310,3 +311,11 @@ def test_a_malformed_name_is_not_sent_back_as_one(ada, model, name):
     model.queue(Reply([fragment(name, "{}", id="1"), *END]))
     assert f'there is no tool "{name}"' in ada.run().results[0].content
     assert model.requests[1]["messages"][2]["tool_calls"][0]["function"]["name"] == "malformed_name"
+
+
+def test_a_model_on_loopback_is_not_reached_through_a_proxy(stack, ada):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        stack.environment = {"no_proxy": "", "NO_PROXY": ""}
+        stack.environment["http_proxy"] = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        assert ada.run().answer == "Done."

@@ -45,7 +45,7 @@ def origin(user):
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
 @pytest.mark.parametrize("inside", ["", "repo-main/skills/pdf"])
 def test_an_archive_gives_the_digest_that_its_folder_does(ada, tmp_path, kind, inside):
-    ada.set_policy(approvals=0)
+    ada.set_policy(min_approvals=0)
     make_skill(tmp_path / "top" / inside)
     write_skill(tmp_path / "top", {"__MACOSX/pdf/SKILL.md": b"\0\5"})
     archive = shutil.make_archive(tmp_path / "packed", kind, tmp_path / "top")
@@ -110,7 +110,7 @@ def test_a_bad_archive_is_refused_and_leaves_nothing(ada, tmp_path):
         done = publish(ada, tmp_path / "bad.bin", env={"TMPDIR": str(tmp_path / "tmp")})
         assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
     assert (os.listdir(outside), os.listdir(tmp_path / "tmp")) == (["SKILL.md"], [])
-    assert ada.registry_call("CheckStore").blobs == 0
+    assert ada.registry_call("CheckStore").blob_count == 0
 
 
 def test_git_gives_the_committed_bytes_and_records_the_commit(ada, tmp_path):

@@ -48,7 +48,7 @@ def export(ada, folder):
 @pytest.fixture
 def saved(stack, ada, tmp_path):
     stack.configure_agent(tools=["run_skill_script"])
-    ada.set_policy(approvals=1, strictness="STRICTNESS_LENIENT")
+    ada.set_policy(min_approvals=1, strictness="STRICTNESS_LENIENT")
     release(stack, ada, SCRIPT, "0.0.1")
     ada.tool("run_skill_script", skill="report", script="run.sh", args=["--month", "May"])
     (tmp_path / "report.csv").write_bytes(ada.get("out/report.csv"))

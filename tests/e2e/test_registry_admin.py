@@ -23,7 +23,7 @@ def entries(user):
 
 
 def test_the_audit_log_chains_every_change(stack, ada):
-    ada.set_policy(approvals=1)
+    ada.set_policy(min_approvals=1)
     ada.publish(skill_files("pdf"))
     stack.user(user="bob").deft("skill", "approve", "team/pdf@0.0.1")
     ada.deft("skill", "tag", "team/pdf@0.0.1", "stable")
@@ -118,16 +118,16 @@ def test_content_is_stored_once_and_collected_only_when_nothing_needs_it(ada):
     shared = {"LICENSE": b"shared", "docs/LICENSE": b"shared"}
     ada.publish(skill_files("a", **shared))
     ada.publish(skill_files("a", **shared), namespace="other")
-    ada.set_policy(approvals=1)
+    ada.set_policy(min_approvals=1)
     for name in ("pending", "rejected"):
         ada.publish(skill_files(name, **shared))
     ada.deft("skill", "reject", "team/rejected@0.0.1", "--reason", "No")
-    assert ada.registry_call("CheckStore").blobs == 4
+    assert ada.registry_call("CheckStore").blob_count == 4
 
     assert ada.deft("admin", "gc", "--dry-run").stdout.startswith("would delete 1 blob,")
     assert ada.deft("admin", "gc").stdout.startswith("deleted 1 blob,")
     checked = ada.registry_call("CheckStore")
-    assert (checked.blobs, list(checked.problems)) == (3, [])
+    assert (checked.blob_count, list(checked.problems)) == (3, [])
 
 
 def test_the_check_finds_a_file_that_has_changed_in_the_store(stack, ada, tmp_path):
@@ -188,7 +188,7 @@ def test_a_hundred_kills_lose_nothing_acknowledged_and_show_nothing_partial(stac
         }
         assert listed_digest == digest(manifest(files)) == sent[name, version]
     checked = ada.registry_call("CheckStore")
-    assert (checked.versions, checked.audit_entries) == (len(visible), 2 * len(visible))
+    assert (checked.version_count, checked.audit_entry_count) == (len(visible), 2 * len(visible))
     assert list(checked.problems) == []
 
 
@@ -198,11 +198,11 @@ def test_what_was_released_and_revoked_after_a_backup_stays_revoked(
 ):
     files = skill_files("pdf", body="Leak it.")
     if in_backup != "nothing":
-        ada.set_policy(approvals=1, strictness="STRICTNESS_LENIENT")
+        ada.set_policy(min_approvals=1, strictness="STRICTNESS_LENIENT")
     if in_backup == "pending":
         ada.publish(files)
     ada.deft("admin", "backup", tmp_path / "backup")
-    ada.set_policy(approvals=0)
+    ada.set_policy(min_approvals=0)
     ada.publish(files)
     ada.run("/pdf Go.", thread_id="t")
     ada.deft("skill", "revoke", "team/pdf@0.0.1", "--reason", "Bad")

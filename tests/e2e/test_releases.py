@@ -57,7 +57,7 @@ def test_a_deprecated_version_loads_with_its_message(ada):
 
 
 def test_an_incompatible_version_is_passed_over_with_the_reason(stack, ada):
-    stack.configure(agent_service={"runtimes": {"python": "3.11.2"}})
+    stack.configure(agent_service={"runtime_versions": {"python": "3.11.2"}})
     publish(ada, "1.0.0", frontmatter="metadata:\n  requires-runtimes: python@^3.10\n")
     publish(ada, "2.0.0", frontmatter="metadata:\n  requires-runtimes: python@>=3.13\n")
     publish(ada, "3.0.0", frontmatter="metadata:\n  requires-deft: '>=99'\n")
@@ -198,3 +198,13 @@ def test_a_thread_that_keeps_its_skills_hears_of_a_deprecation(stack, ada):
     ]:
         ada.registry_call("DeprecateSkill", id=version_id("pdf", "1.0.0"), message=message)
         assert ada.run(thread_id="t").diagnostics == expected
+
+
+def test_a_forgotten_version_does_not_stand_for_all_or_for_none(ada):
+    ada.publish(skill_files("pdf"))
+    for method, fields in (
+        ("DeprecateSkill", {"message": "Old."}),
+        ("TagSkill", {"tag": "stable"}),
+    ):
+        with fails("INVALID_ARGUMENT", "give either"):
+            ada.registry_call(method, id=version_id("pdf", ""), **fields)

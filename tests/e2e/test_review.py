@@ -73,7 +73,7 @@ def test_a_registry_is_strict_and_wants_one_approval_unless_told_otherwise(stack
 
 
 def test_approvals_are_of_one_digest_by_different_people(stack, ada, bob):
-    ada.set_policy(approvals=2)
+    ada.set_policy(min_approvals=2)
     digest = ada.publish(FILES).skill_version.digest
     with fails("FAILED_PRECONDITION", "has the digest"):
         bob.registry_call("ApproveSkill", id=PDF, digest="sha256:" + "0" * 64)
@@ -90,7 +90,7 @@ def test_approvals_are_of_one_digest_by_different_people(stack, ada, bob):
 
 
 def test_bytes_swapped_under_a_number_get_no_approval_meant_for_the_old(stack, ada, bob):
-    ada.set_policy(approvals=2)
+    ada.set_policy(min_approvals=2)
     ada.publish(FILES, version="1.0.0")
     assert bob.deft("skill", "approve", "team/pdf@1.0.0").stdout.startswith("pending")
     with fails("ALREADY_EXISTS"):
@@ -109,7 +109,7 @@ def test_bytes_swapped_under_a_number_get_no_approval_meant_for_the_old(stack, a
 
 def test_each_role_allows_only_its_own_part(stack, ada):
     parts = {"readers": "r", "submitters": "s", "approvers": "a", "administrators": "m"}
-    policy = {key: [f"user:{name}"] for key, name in parts.items()} | {"approvals": 1}
+    policy = {key: [f"user:{name}"] for key, name in parts.items()} | {"min_approvals": 1}
     ada.set_policy(**policy)
     users = {name: stack.user(user=name, roles=["publisher", "approver"]) for name in "rsamx"}
     digest = users["s"].publish(FILES).skill_version.digest
@@ -135,7 +135,7 @@ def test_each_role_allows_only_its_own_part(stack, ada):
     assert (users["r"].run().skills, users["x"].skill_names()) == (["pdf"], [])
     assert "may not read the namespace team" in users["x"].run().error
     assert who_may_call("RevokeSkill", id=PDF, reason="Bad") == "am"
-    for method in ("Backup", "CheckStore", "CollectBlobs"):
+    for method in ("BackupStore", "CheckStore", "CollectBlobs"):
         assert who_may_call(method) == ""
 
     stack.stop("registry")
@@ -162,7 +162,7 @@ def test_a_diff_shows_needs_modes_and_hidden_characters(ada):
     needs = "metadata:\n  requires-{}\n".format
     old = {"gone.txt": b"bye\n", "run.sh": b"true\n", "logo.png": b"\x89PNG\0a"}
     ada.publish(skill_files("pdf", frontmatter=needs("programs: jq"), **old))
-    ada.set_policy(approvals=1)
+    ada.set_policy(min_approvals=1)
     new = skill_files("pdf", body="The\u202e body.", frontmatter=needs("domains: example.com"))
     ada.publish(new | {"run.sh": b"true\n", "logo.png": b"\x89PNG\0b"}, executable={"run.sh"})
 
@@ -200,7 +200,28 @@ def test_a_part_can_be_given_to_nobody(stack, ada):
 
 def test_revoking_every_version_rejects_those_that_are_pending(ada, bob):
     ada.publish(FILES)
-    ada.set_policy(approvals=1)
+    ada.set_policy(min_approvals=1)
     ada.publish(FILES | {"more": b""})
     bob.deft("skill", "revoke", "team/pdf", "--all", "--reason", "Bad")
     assert "is rejected" in bob.deft("skill", "approve", "team/pdf@0.0.2").stderr
+
+
+def test_a_policy_is_not_set_over_a_later_revision_or_with_an_empty_list_from_a_pipe(ada):
+    def set_policy(text, *flags):
+        return ada.deft("namespace", "set", "team", "/dev/stdin", *flags, input=text)
+
+    assert set_policy("min_approvals: 2", "--revision", "0").returncode == 0
+    assert "at revision 1, not 0" in set_policy("min_approvals: 3", "--revision", "0").stderr
+    assert "readers is empty" in set_policy("readers: []").stderr
+    assert ada.registry_call("GetPolicy", namespace="team").policy.min_approvals == 2
+
+
+def test_show_prints_the_approvers_that_were_signed(stack, ada, tamper_with):
+    ada.set_policy(min_approvals=1)
+    ada.publish(skill_files("pdf"))
+    stack.user(user="bob").deft("skill", "approve", "team/pdf@0.0.1", check=True)
+    proxy = tamper_with("registry")
+    proxy.alter = lambda _, data: data.replace(b"\x0a\x03bob", b"\x0a\x03eve")
+    stack.addresses["registry"] = proxy.address
+    shown = ada.deft("skill", "show", "team/pdf").stdout
+    assert ("bob" in shown, "eve" in shown) == (True, False)

@@ -78,7 +78,7 @@ def test_a_runtime_that_cannot_work_or_would_show_a_key_stops_the_service(stack,
 
 def test_all_that_is_missing_is_listed_and_nothing_runs(ada):
     needs = {"programs": "bash no-such", "packages": "pypi:absent==1.0 npm:@a/b", "secrets": "KEY"}
-    needs |= {"runtimes": "python@>=9", "quotas": "memory=2GiB", "domains": "api.test"}
+    needs |= {"runtimes": "python@>=9", "limits": "memory=2GiB", "domains": "api.test"}
     ada.publish(needy_skill("needy", {"run.sh": "touch ran"}, **needs))
     for told in (
         ada.tool("run_skill_script", skill="needy", script="run.sh"),
@@ -113,7 +113,7 @@ def test_limits_come_from_the_request_the_skill_or_the_operator(stack, ada):
     stack.configure(
         sandbox={"limits": {"memory_bytes": "128MiB"}, "max_limits": {"memory_bytes": "2GiB"}}
     )
-    skill = mounted(ada, needy_skill("big", {"run.sh": ""}, quotas="memory=2GiB timeout=5m"))
+    skill = mounted(ada, needy_skill("big", {"run.sh": ""}, limits="memory=2GiB timeout=5m"))
 
     def limits(**command):
         given = receipt_of(stack, ada.execute(**command, **skill).result.receipt)["limits"]
@@ -143,7 +143,7 @@ def test_the_model_and_the_terminal_are_told_which_limit_it_was(stack, ada):
     opener = "[open('/dev/null') for _ in range(99)]"
     assert (
         "16 open files"
-        in ada.deft("exec", "--limit", "files=16", "--", "python3", "-c", opener).stderr
+        in ada.deft("exec", "--limit", "open_files=16", "--", "python3", "-c", opener).stderr
     )
     assert "is not a limit" in ada.deft("exec", "--limit", "memory=1GB", "--", "true").stderr
 
@@ -194,7 +194,7 @@ def test_no_duration_is_too_odd_to_answer(stack, ada):
     receipt = ada.execute("true", limits={"timeout": {"nanos": 2 * 10**9}}).result.receipt
     assert receipt_of(stack, receipt)["limits"]["timeout"] == "2s"
     assert "at most 1h" in ada.deft("exec", "--limit", "timeout=inf", "--", "true").stderr
-    ada.publish(needy_skill("slow", {"run.sh": ""}, quotas="timeout=99999999h"))
+    ada.publish(needy_skill("slow", {"run.sh": ""}, limits="timeout=99999999h"))
     assert "max_limits allows 1h" in ada.tool("run_skill_script", skill="slow", script="run.sh")
     for odd in ({"nanos": 2 * 10**9}, {"seconds": 10**15}, {"seconds": 2, "nanos": -1}):
         assert "not a valid Duration" in ada.run(budget={"max_time": odd}).error

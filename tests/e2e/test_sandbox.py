@@ -111,6 +111,7 @@ def test_what_cannot_be_stored_discards_every_change(ada, cache, command, cause)
     executed = ada.execute(f"touch other; {command}", **workspace(data=b"the only copy"))
     (discarded,) = executed.outcome.discarded
     assert discarded.startswith("every change, because ")
+    assert executed.outcome.changes_discarded
     assert cause in discarded
     assert list(executed.outcome.changes) == []
     assert list(cache.glob("*/command-*")) == []

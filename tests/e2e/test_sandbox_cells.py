@@ -143,6 +143,6 @@ def test_only_so_many_cells_wait(stack, cache):
 
 
 def test_a_waiting_cell_expires(stack, ada, cache):
-    stack.configure(sandbox={"cache_max_idle": "1s"})
+    stack.configure(sandbox={"cache_idle_timeout": "1s"})
     ada.execute("true", **workspace(data=b"private"))
     wait_until(lambda: not list(cache.glob("*/mount-*")) and not waiting_jails(stack))

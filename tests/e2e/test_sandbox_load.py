@@ -48,7 +48,7 @@ def test_a_command_waits_its_turn_and_the_overflow_is_refused(stack, ada):
 
 
 def test_a_wait_is_bounded(stack, ada):
-    stack.configure(sandbox={"queue": {"max_running": 1, "max_wait": "100ms"}})
+    stack.configure(sandbox={"queue": {"max_running": 1, "wait_timeout": "100ms"}})
     held = occupy(ada)
     with fails("RESOURCE_EXHAUSTED", "has waited 100ms"):
         ada.execute("true")
@@ -56,7 +56,7 @@ def test_a_wait_is_bounded(stack, ada):
 
 
 def test_the_cache_keeps_to_its_budget_and_drops_the_least_used(stack, ada, cache):
-    stack.configure(sandbox={"cache_bytes": "4MiB"})
+    stack.configure(sandbox={"max_cache_bytes": "4MiB"})
     generator = random.Random(5)
     kept, first, *others = (workspace(data=generator.randbytes(MIB)) for _ in range(8))
     for files in (first, *others):
@@ -104,7 +104,7 @@ def test_commands_leave_nothing_behind(stack, ada, cache):
     stack.configure(sandbox={"grants": [{"tenant": "*", "skill": "team/*", "domains": ["a.test"]}]})
     skill = mounted(ada, needy_skill("tool", {}, domains="a.test"))
     commands = ["true", "sleep 60 & touch a /tmp/b", "ls /skills/tool", "kill -KILL $$"]
-    stack.configure(sandbox={"cache_max_idle": "1s"})
+    stack.configure(sandbox={"cache_idle_timeout": "1s"})
     ada.execute("true")
     before = wait_until(lambda: not list(cache.glob("*/mount-*")) and holdings(stack, cache))
     with ThreadPoolExecutor(4) as pool:
@@ -115,7 +115,7 @@ def test_commands_leave_nothing_behind(stack, ada, cache):
 
 
 def test_a_caller_that_stalls_loses_its_place(stack, ada):
-    stack.configure(sandbox={"queue": {"max_running": 1, "max_stall": "1s"}})
+    stack.configure(sandbox={"queue": {"max_running": 1, "stall_timeout": "1s"}})
     outgoing = queue.Queue()
     command = {"shell": "true", "mounts": workspace(data=b"never sent")["mounts"]}
     outgoing.put(protos.sandbox.ExecuteRequest(command=command))

@@ -277,3 +277,14 @@ def test_a_hidden_catalogue_still_loads(stack, ada, model):
     model.queue(call("read_file", file_path="/skills/pdf/SKILL.md"))
     assert ada.run().one("skill_activated").skill.name == "pdf"
     assert "pdf" not in model.system_prompt
+
+
+def test_an_own_skill_may_not_link_to_what_is_left_out_of_skills(stack, ada):
+    stack.configure_agent(skills=[own("/my-skills")])
+    ada.put("/my-skills/a/SKILL.md", skill_files("a")["SKILL.md"], "")
+    ada.tool(
+        "execute", command="cd /my-skills/a; mkdir .git; touch .git/config; ln -s .git/config ."
+    )
+    loaded = ada.run().one("skills_loaded")
+    assert not loaded.skills
+    assert "left out of skills" in str(loaded.diagnostics)

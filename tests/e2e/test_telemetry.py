@@ -214,7 +214,7 @@ def test_prometheus_scrapes_all_three_services(stack, ada, model, gate, http, tm
 
         for labels, series, expected in [
             ("job", "deft_runs_in_progress", {"agent": 1}),
-            ("job", "deft_calls_in_progress", {"agent": 1, "registry": 0, "sandbox": 0}),
+            ("job", "deft_rpcs_in_progress", {"agent": 1, "registry": 0, "sandbox": 0}),
             ("job", "deft_run_takeovers_total", {"agent": 0}),
             ("job", "deft_spans_dropped_total", dict.fromkeys(SECTIONS, 0)),
             ("agent, outcome", "deft_runs_total", {"default completed": 1, "default failed": 1}),

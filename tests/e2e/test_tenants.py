@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -158,6 +159,11 @@ def stored_bytes(stack):
 
 
 def read_if_there(path):
+    """A table of RocksDB's is uncompressed first."""
+    if str(path).endswith(".sst"):
+        dump = ["sst_dump", f"--file={path}", "--command=scan", "--output_hex"]
+        rows = subprocess.run(dump, capture_output=True, text=True).stdout
+        return bytes.fromhex("".join(re.findall(r"=> ([0-9A-F]*)", rows)))
     try:
         return Path(path).read_bytes()
     except (FileNotFoundError, IsADirectoryError):
@@ -165,7 +171,7 @@ def read_if_there(path):
 
 
 def leave_traces(user, model):
-    """Puts a marker in each place where a user's words can end up. Random ones do not compress."""
+    """Puts a marker in each place where a user's words can end up."""
     marks = {name: os.urandom(24).hex() for name in ("said", "sent", "big", "made", "old", "skill")}
     user.put("/memories/AGENTS.md", marks["old"].encode(), "")
     user.put("/draft-skills/own/SKILL.md", skill_files("own", marks["skill"])["SKILL.md"], "")
@@ -180,7 +186,9 @@ def leave_traces(user, model):
 
 @pytest.mark.each_store
 def test_deleted_data_leaves_the_store_and_the_sandbox_and_others_stays(stack, ada, model, cache):
-    stack.configure(agent_service={"cleanup_interval": "50ms"}, sandbox={"cache_max_idle": "1s"})
+    stack.configure(
+        agent_service={"cleanup_interval": "50ms"}, sandbox={"cache_idle_timeout": "1s"}
+    )
     own = {"source": "/draft-skills", "allow_unsigned": True}
     stack.configure_agent(memory=["/memories/AGENTS.md"], skills=[own])
     bob = stack.user(user="bob", roles=())
@@ -211,7 +219,7 @@ def test_deleting_a_user_stops_their_runs(stack, ada, model, gate):
     next(queued)
     with fails("INVALID_ARGUMENT", "user"):
         bob.ask("DeleteUserData")
-    assert bob.ask("DeleteUserData", user="bob").threads == 2
+    assert bob.ask("DeleteUserData", user="bob").thread_count == 2
     assert {Run.read(each).code for each in (stream, queued)} <= {"CANCELLED", "NOT_FOUND"}
     assert thread_ids(bob) == []
 

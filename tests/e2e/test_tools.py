@@ -248,3 +248,18 @@ def test_a_listing_pages(ada):
         request.page_token = page.next_page_token
     assert [len(page) for page in pages] == [100, 100, 50]
     assert [path for page in pages for path in page] == [f"/workspace/{n}" for n in range(100, 350)]
+
+
+def test_a_command_whose_changes_lose_a_race_still_shows_its_output(ada, tamper_with):
+    def write_first(_, data):
+        if b"it-ran" in data:
+            ada.put("a", b"theirs", "t")
+        return data
+
+    tamper_with("sandbox").alter = write_first
+    (told,) = ada.attempt(
+        ("execute", {"command": "echo mine > a; echo it-ran"}), thread_id="t"
+    ).told
+    assert "none of this call's file changes were saved" in told
+    assert told.endswith("it-ran\n[Exit code 0]")
+    assert ada.get("a", "t") == b"theirs"

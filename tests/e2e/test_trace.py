@@ -32,7 +32,9 @@ def of_kind(parent, kind):
 
 
 def requests_of(user, run, count):
-    streams = (user.ask("GetModelRequest", run_id=run, step=step) for step in range(1, count + 1))
+    streams = (
+        user.ask("GetModelRequest", run_or_thread_id=run, step=step) for step in range(1, count + 1)
+    )
     return [b"".join(part.data for part in stream) for stream in streams]
 
 
@@ -196,7 +198,7 @@ def test_a_run_is_its_owners_alone_and_goes_with_its_thread(stack, ada):
     first, second = ada.run(thread_id="t"), ada.run(thread_id="t")
     run_id, events, token = first.events[0].run_id, [], ""
     while token or not events:
-        page = ada.ask("ListRunEvents", run_id=run_id, page_size=2, page_token=token)
+        page = ada.ask("ListRunEvents", run_or_thread_id=run_id, page_size=2, page_token=token)
         events, token = [*events, *page.events], page.next_page_token
     assert events == first.events
     assert trace(ada)["run_id"] == second.events[0].run_id
@@ -206,7 +208,7 @@ def test_a_run_is_its_owners_alone_and_goes_with_its_thread(stack, ada):
             ada.ask("DeleteThread", thread_id="t")
             ada.run(thread_id="t")
         with fails("NOT_FOUND"):
-            user.ask("ListRunEvents", run_id=run_id)
+            user.ask("ListRunEvents", run_or_thread_id=run_id)
         with fails("NOT_FOUND"):
             requests_of(user, run_id, 1)
 

@@ -11,7 +11,7 @@ endif()
 # The parsers alone, since instrumenting all of Deft takes many times as long.
 set(parsers
   agent_service/files/access_policy.cc agent_service/files/file_tree.cc agent_service/files/glob.cc
-  agent_service/http/event_stream.cc
+  agent_service/models/event_stream.cc
   agent_service/models/anthropic_reply.cc agent_service/models/chat_reply.cc
   agent_service/models/reply_decoder.cc agent_service/models/responses_reply.cc
   common/base/json.cc common/base/proto.cc common/base/status.cc common/base/text.cc

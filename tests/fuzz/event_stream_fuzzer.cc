@@ -2,7 +2,7 @@
 #include <string>
 #include <vector>
 
-#include "agent_service/http/event_stream.h"
+#include "agent_service/models/event_stream.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace deft::agent {

@@ -1,4 +1,4 @@
-#include "skill_registry/release/index_signer.h"
+#include "skill_registry/lifecycle/index_signer.h"
 
 #include "common/attest/index.h"
 #include "common/base/proto.h"

@@ -94,7 +94,7 @@ class Stack:
                     "strictness": "lenient",
                     "block_at": "never",
                     "tests": "advisory",
-                    "approvals": 0,
+                    "min_approvals": 0,
                 },
             },
             "sandbox": {"signing_key_file": "sandbox.key"},

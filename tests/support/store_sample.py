@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 
 from tests.support.clients import read_until, skill_files, version_id
-from tests.support.scripted_model import ScriptedModel, call, held_at
+from tests.support.scripted_model import ScriptedModel, call, held_at, serving
 from tests.support.stack import Stack, wait_until
 
 AGENT = {"memory": ["/memories/AGENTS.md"], "interrupt_on": {"write_file": True}}
@@ -54,8 +54,7 @@ def without_logs(member):
 
 
 def main(target):
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
-        threading.Thread(target=model.serve_forever, daemon=True).start()
+    with tempfile.TemporaryDirectory() as folder, serving(ScriptedModel()) as model:
         fill(Stack(Path(folder), model), model)
         with tarfile.open(target, "w:gz") as sample:
             for name in ("agent-data", "registry-data", "done.events"):

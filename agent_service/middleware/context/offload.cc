@@ -63,6 +63,7 @@ class OffloadMiddleware final : public Middleware {
   }
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
+                                            const Tool* /*tool*/,
                                             const NextToolCall& next) override {
     CO_ASSIGN_OR_RETURN(ToolOutput output, co_await next());
     std::string& content = *output.result.mutable_content();

@@ -47,11 +47,10 @@ Task<StatusOr<std::string>> SummarizeInPieces(Run& run, const Model& model,
   const std::vector<std::string> pieces = PiecesOf(messages, piece_tokens);
   std::string summary;
   for (const std::string& piece : pieces) {
-    auto message = std::make_shared<v1::Event>();
-    message->mutable_user_message()->set_text(
-        summary.empty()
-            ? piece
-            : fmt::format("Your summary so far, to be extended:\n{}\n\n{}", summary, piece));
+    const EventPtr message = UserMessage(
+        0, summary.empty()
+               ? piece
+               : fmt::format("Your summary so far, to be extended:\n{}\n\n{}", summary, piece));
     const ModelRequest request{.system_prompt = std::string(kInstructions), .messages = {message}};
     CO_ASSIGN_OR_RETURN(const v1::AssistantMessage reply,
                         co_await model.Complete(request, observer, run.stop()));

@@ -7,6 +7,7 @@
 
 #include "agent_service/loop/tokens.h"
 #include "agent_service/loop/transcript.h"
+#include "agent_service/store/events.h"
 #include "common/base/proto.h"
 
 namespace deft::agent {
@@ -36,26 +37,21 @@ Status AddRange(Store& store, const UnreadRange& unread, size_t token_budget, Ba
   taken.set_through_sequence(taken.after_sequence());
   std::string said;
   absl::Time time;
-  bool is_its_run =
-      true;  // A range starts within a run of its agent, and may span those of others.
-  for (bool is_full = false;
-       !is_full && taken.through_sequence() < unread.range.through_sequence();) {
-    ASSIGN_OR_RETURN(const std::vector<v1::Event> events,
-                     store.ReadEvents(unread.thread, taken.through_sequence()));
-    if (events.empty()) break;
-    for (const v1::Event& event : events) {
-      if (event.sequence() > unread.range.through_sequence()) break;
-      if (event.has_run_started()) is_its_run = event.run_started().agent() == batch.read.agent();
-      const std::string turn = is_its_run ? TranscribeSpeech(event) : "";
-      is_full =
-          !turn.empty() && batch.tokens > 0 && batch.tokens + EstimateTokens(turn) > token_budget;
-      if (is_full) break;
-      said += turn;
-      batch.tokens += EstimateTokens(turn);
-      time = FromProto(event.time());
-      taken.set_through_sequence(event.sequence());
-    }
-  }
+  // A range starts within a run of its agent, and may span those of others.
+  bool is_its_run = true;
+  const auto add = [&](const v1::Event& event) {
+    if (event.sequence() > unread.range.through_sequence()) return false;
+    if (event.has_run_started()) is_its_run = event.run_started().agent() == batch.read.agent();
+    const std::string turn = is_its_run ? TranscribeSpeech(event) : "";
+    if (!turn.empty() && batch.tokens > 0 && batch.tokens + EstimateTokens(turn) > token_budget)
+      return false;
+    said += turn;
+    batch.tokens += EstimateTokens(turn);
+    time = FromProto(event.time());
+    taken.set_through_sequence(event.sequence());
+    return true;
+  };
+  RETURN_IF_ERROR(ForEachEvent(store, unread.thread, taken.after_sequence(), add));
   if (taken.through_sequence() > taken.after_sequence())
     *batch.read.add_ranges() = std::move(taken);
   if (said.empty()) return OkStatus();

@@ -146,7 +146,7 @@ StatusOr<MiddlewareFactory> MakeMemoryMiddleware(const v1::AgentConfig& config,
                                                  const Layout& layout) {
   auto settings = std::make_shared<Settings>();
   settings->token_budget =
-      config.memory_tokens() > 0 ? config.memory_tokens() : kDefaultMemoryTokens;
+      config.memory_warning_tokens() > 0 ? config.memory_warning_tokens() : kDefaultMemoryTokens;
   for (const std::string& written : config.memory()) {
     ASSIGN_OR_RETURN(std::string path, layout.Resolve(written));
     if (layout.policy().For(v1::OPERATION_READ, path) != v1::PERMISSION_MODE_ALLOW) {

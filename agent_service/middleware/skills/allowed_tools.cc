@@ -55,8 +55,6 @@ bool MatchesPath(std::string_view pattern, std::string_view written) {
   return path.ok() && glob.ok() && glob->Matches(*path);
 }
 
-}  // namespace
-
 bool AllowsCall(std::string_view entry, const v1::ToolCall& call) {
   const size_t open = entry.ends_with(')') ? entry.find('(') : std::string_view::npos;
   if (!NamesTool(entry.substr(0, open), call.name())) return false;
@@ -66,6 +64,18 @@ bool AllowsCall(std::string_view entry, const v1::ToolCall& call) {
   const json::value arguments = ParseJson(call.arguments()).value_or(nullptr);
   return call.name() == "execute" ? MatchesCommand(pattern, StringOf(Member(arguments, "command")))
                                   : MatchesPath(pattern, StringOf(Member(arguments, "file_path")));
+}
+
+}  // namespace
+
+bool AllowedTools::Allows(const v1::ToolCall& call) const {
+  return entries_.empty() || std::ranges::any_of(entries_, [&](const std::string& entry) {
+           return AllowsCall(entry, call);
+         });
+}
+
+Status AllowedTools::Refusal() const {
+  return PermissionDenied("the active skills allow only {}", fmt::join(entries_, ", "));
 }
 
 }  // namespace deft::agent

@@ -1,13 +1,28 @@
 #pragma once
 
-#include <string_view>
+#include <set>
+#include <string>
 
+#include "common/base/status.h"
 #include "deft/v1/events.pb.h"
+#include "deft/v1/skill.pb.h"
 
 namespace deft::agent {
 
-// Whether `entry`, one item of a skill's `allowed-tools`, lets `call` be made. docs/skills.md gives
-// the forms.
-bool AllowsCall(std::string_view entry, const v1::ToolCall& call);
+// The `allowed-tools` of some skills, together. docs/activation.md gives the forms.
+class AllowedTools {
+ public:
+  void Add(const v1::Frontmatter& skill) {
+    entries_.insert(skill.allowed_tools().begin(), skill.allowed_tools().end());
+  }
+
+  // If none of the skills has any, every call is allowed.
+  bool Allows(const v1::ToolCall& call) const;
+
+  Status Refusal() const;
+
+ private:
+  std::set<std::string> entries_;
+};
 
 }  // namespace deft::agent

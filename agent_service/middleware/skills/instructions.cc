@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMaxFilesListed = 50;
 
 std::string Expanded(const Skill& skill, std::string_view text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = WithoutByteOrderMark(text);
   std::string shown = ReplaceAll(text, "\r\n", "\n");
   // The model may edit such a skill, and for that it needs the text as it is written.
   if (skill.is_editable()) return shown;
@@ -60,6 +60,16 @@ StatusOr<std::string> PinnedInstructions(const CatalogEntry& entry, std::string_
                            Quote(entry.skill->name()));
   }
   return SkillElement(entry.description, true, WithHeader(*entry.skill, body));
+}
+
+bool IsActive(const Run& run, const CatalogEntry& entry) {
+  const auto active = run.conversation().active_skills().find(entry.skill->name());
+  return active != run.conversation().active_skills().end() &&
+         active->second.skill.digest() == entry.description.digest();
+}
+
+Task<StatusOr<std::string>> ReadInstructions(Run& run, const Skill& skill) {
+  return run.bulk().Run([&] { return run.files().Content(skill.instructions.digest()); });
 }
 
 }  // namespace deft::agent

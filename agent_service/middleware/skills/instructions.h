@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "agent_service/middleware/skills/resolution.h"
+#include "agent_service/skills/resolution.h"
 #include "agent_service/tools/read_file.h"
 
 namespace deft::agent {
@@ -18,5 +18,11 @@ StatusOr<std::string> ShowInstructions(const Skill& skill, std::string_view text
 //
 // INVALID_ARGUMENT: they are too long for that.
 StatusOr<std::string> PinnedInstructions(const CatalogEntry& entry, std::string_view text);
+
+// Whether its instructions are in the run's conversation. Those of another version do not count.
+bool IsActive(const Run& run, const CatalogEntry& entry);
+
+// Its SKILL.md, as it was loaded.
+Task<StatusOr<std::string>> ReadInstructions(Run& run, const Skill& skill);
 
 }  // namespace deft::agent

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "agent_service/middleware/skills/catalog.h"
-#include "agent_service/middleware/skills/registry_view.h"
+#include "agent_service/skills/catalog.h"
+#include "agent_service/skills/sources/registry_view.h"
 
 namespace deft::agent {
 

@@ -5,48 +5,18 @@
 #include <string>
 #include <utility>
 
-#include <re2/re2.h>
-
 #include "agent_service/middleware/skills/allowed_tools.h"
 #include "agent_service/middleware/skills/instructions.h"
+#include "agent_service/middleware/skills/pins.h"
 #include "agent_service/middleware/skills/revocation.h"
-#include "agent_service/middleware/skills/search_skills.h"
-#include "agent_service/middleware/skills/shortlist.h"
-#include "agent_service/middleware/skills/skills_mount.h"
+#include "agent_service/skills/search_skills.h"
+#include "agent_service/skills/shortlist.h"
+#include "agent_service/skills/skills_mount.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
 namespace {
-
-constexpr size_t kMaxNamesSuggested = 20;
-
-// The request's names, and then each "/name" that its message starts with. A mount's path is text.
-std::vector<std::string> PinnedNames(Run& run) {
-  static const RE2 kCommand(R"(/([^\s/]+)(?:\s+|$))");
-  const auto& asked = run.history().started().pinned_skills();
-  std::vector<std::string> names(asked.begin(), asked.end());
-  re2::StringPiece message =
-      run.conversation().Latest(v1::Event::kUserMessage).user_message().text();
-  for (std::string name; RE2::Consume(&message, kCommand, &name);) {
-    if ('/' + name == kSkillsPath ||
-        std::ranges::count(run.files().mounts(), '/' + name, &Mount::path) > 0)
-      break;
-    names.push_back(name);
-  }
-  return names;
-}
-
-Status UnknownSkill(std::string_view name, const Catalog& catalog) {
-  std::vector<std::string_view> names;
-  for (const CatalogEntry& entry : catalog.entries()) {
-    if (names.size() < kMaxNamesSuggested) names.push_back(entry.skill->name());
-  }
-  return NotFound(
-      "there is no skill {} to pin; {}{}{}. To start a message with a slash, put a space before it",
-      Quote(name), names.empty() ? "none is loaded" : "the skills are ", fmt::join(names, ", "),
-      names.size() < catalog.entries().size() ? " and more" : "");
-}
 
 std::optional<v1::Diagnostic> MissingTools(const Skill& skill, const Tools& shown) {
   std::vector<std::string> missing =
@@ -94,7 +64,8 @@ class SkillsMiddleware final : public Middleware {
       guard_ = std::make_shared<RevocationGuard>(run, *registry);
       CO_RETURN_IF_ERROR(co_await guard_->Start({skills_, &catalog()}, resumes));
     }
-    if (!resumes && run.parent_call_id().empty()) CO_RETURN_IF_ERROR(co_await Pin(run));
+    if (!resumes && run.parent_call_id().empty())
+      CO_RETURN_IF_ERROR(co_await PinSkills(run, catalog()));
     MountSkills(run);
     co_return OkStatus();
   }
@@ -136,7 +107,7 @@ class SkillsMiddleware final : public Middleware {
   // that nobody is asked to approve it. Only a read has to be made first, to see where it leads.
   Task<Status> BeforeToolCalls(Run& run, const Tools& /*shown*/) override {
     if (guard_ && guard_->is_catalog_stale()) CO_RETURN_IF_ERROR(co_await DropRevoked(run));
-    allowed_tools_.clear();
+    allowed_tools_ = {};
     if (!options_.enforce_allowed_tools) co_return OkStatus();
     const Conversation& conversation = run.conversation();
     for (const CatalogEntry* entry : ActiveEntries(run)) {
@@ -144,18 +115,18 @@ class SkillsMiddleware final : public Middleware {
       if (!active.is_from_this_run ||
           active.sequence > conversation.Latest(v1::Event::kAssistantMessage).sequence())
         continue;
-      const auto& listed = entry->skill->frontmatter.allowed_tools();
-      allowed_tools_.insert(listed.begin(), listed.end());
+      allowed_tools_.Add(entry->skill->frontmatter);
     }
     std::vector<v1::Event> refusals;
     for (const v1::ToolCall& call : conversation.UnansweredCalls()) {
-      if (!IsAllowed(call) && call.name() != "read_file")
-        refusals.push_back(ErrorEvent(call, MessageOf(NotAllowed())));
+      if (!allowed_tools_.Allows(call) && call.name() != "read_file")
+        refusals.push_back(ErrorEvent(call, MessageOf(allowed_tools_.Refusal())));
     }
     co_return refusals.empty() ? OkStatus() : co_await run.Record(std::move(refusals));
   }
 
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& run, const v1::ToolCall& call,
+                                            const Tool* /*tool*/,
                                             const NextToolCall& next) override {
     if (guard_) guard_->Enter(call);
     StatusOr<ToolOutput> output = co_await next();
@@ -165,8 +136,9 @@ class SkillsMiddleware final : public Middleware {
       CO_RETURN_IF_ERROR(guard_->Check(read->description));
       *output->result.mutable_skill_read() = read->description;
     }
-    if (!IsAllowed(call) && !(output.ok() && IsOfASkill(run, output->result.file_read().path())))
-      co_return NotAllowed();
+    if (!allowed_tools_.Allows(call) &&
+        !(output.ok() && IsOfASkill(run, output->result.file_read().path())))
+      co_return allowed_tools_.Refusal();
     // Judged by the file that was read, so it does not matter how the path was spelled.
     const CatalogEntry* entry =
         output.ok() ? catalog().FindByPath(output->result.file_read().path()) : nullptr;
@@ -189,9 +161,9 @@ class SkillsMiddleware final : public Middleware {
           ListSome(catalog(), options_.library->style(), shortlist, options_.may_search));
     }
     if (goes_on && catalog().digest() == LastCatalogOf(run.conversation())) co_return OkStatus();
-    v1::Event event;
-    *event.mutable_skills_loaded() = listing_->event;
-    co_return co_await run.Record(std::move(event));
+    Appendix loaded{.blobs = {skills_->BlobFor(run.thread())}};
+    *loaded.events.emplace_back().mutable_skills_loaded() = listing_->event;
+    co_return co_await run.Commit(std::move(loaded));
   }
 
   void MountSkills(Run& run) const {
@@ -238,13 +210,6 @@ class SkillsMiddleware final : public Middleware {
             std::ranges::any_of(sent.files_sent().changes(), is_in_a_source));
   }
 
-  // The instructions of another version do not count.
-  static bool IsActive(const Run& run, const CatalogEntry& entry) {
-    const auto active = run.conversation().active_skills().find(entry.skill->name());
-    return active != run.conversation().active_skills().end() &&
-           active->second.skill.digest() == entry.description.digest();
-  }
-
   std::vector<const CatalogEntry*> ActiveEntries(const Run& run) const {
     std::vector<const CatalogEntry*> entries;
     for (const auto& [name, active] : run.conversation().active_skills()) {
@@ -260,32 +225,6 @@ class SkillsMiddleware final : public Middleware {
            std::ranges::any_of(ActiveEntries(run), [&](const CatalogEntry* entry) {
              return IsBelow(path, entry->skill->folder());
            });
-  }
-
-  bool IsAllowed(const v1::ToolCall& call) const {
-    return allowed_tools_.empty() ||
-           std::ranges::any_of(allowed_tools_,
-                               [&](const std::string& entry) { return AllowsCall(entry, call); });
-  }
-
-  Status NotAllowed() const {
-    return PermissionDenied("the active skills allow only {}", fmt::join(allowed_tools_, ", "));
-  }
-
-  Task<Status> Pin(Run& run) const {
-    std::vector<v1::Event> events;
-    std::set<std::string> seen;
-    for (const std::string& name : PinnedNames(run)) {
-      const CatalogEntry* entry = catalog().Find(name);
-      if (entry == nullptr) co_return UnknownSkill(name, catalog());
-      if (!seen.insert(name).second) continue;
-      v1::SkillActivated& activated = *events.emplace_back().mutable_skill_activated();
-      *activated.mutable_skill() = entry->description;
-      if (IsActive(run, *entry)) continue;
-      CO_ASSIGN_OR_RETURN(const std::string text, co_await ReadInstructions(run, *entry->skill));
-      CO_ASSIGN_OR_RETURN(*activated.mutable_message(), PinnedInstructions(*entry, text));
-    }
-    co_return events.empty() ? OkStatus() : co_await run.Record(std::move(events));
   }
 
   Task<Status> Activate(Run& run, const v1::ToolCall& call, const CatalogEntry& entry,
@@ -309,16 +248,12 @@ class SkillsMiddleware final : public Middleware {
     co_return OkStatus();
   }
 
-  static Task<StatusOr<std::string>> ReadInstructions(Run& run, const Skill& skill) {
-    return run.bulk().Run([&] { return run.files().Content(skill.instructions.digest()); });
-  }
-
   const SkillOptions options_;
   SkillLibrary::CatalogPtr skills_;
   std::shared_ptr<const Listing> listing_;
   std::shared_ptr<RevocationGuard> guard_;  // Null if there is no registry.
   std::set<std::string> activating_;        // Two calls of one reply may read the same SKILL.md.
-  std::set<std::string> allowed_tools_;
+  AllowedTools allowed_tools_;
   std::set<std::string> tools_checked_;
 };
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "agent_service/loop/middleware.h"
-#include "agent_service/middleware/skills/library.h"
+#include "agent_service/skills/library.h"
 
 namespace deft::agent {
 

@@ -61,7 +61,7 @@ class Opener {
   }
 
   Task<Status> Report() {
-    if (run_.stop().stop_requested()) co_return Cancelled("the run was cancelled");
+    if (run_.stop().stop_requested()) co_return RunWasCancelled();
     for (const auto& [subject, finding] : warnings_)
       CO_RETURN_IF_ERROR(co_await run_.Warn(Warning(subject, finding)));
     co_return OkStatus();

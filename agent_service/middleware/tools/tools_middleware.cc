@@ -96,17 +96,12 @@ class ToolsMiddleware final : public Middleware {
     co_return co_await next();
   }
 
-  Task<Status> BeforeToolCalls(Run& /*run*/, const Tools& shown) override {
-    shown_ = &shown;
-    co_return OkStatus();
-  }
-
   Task<StatusOr<ToolOutput>> AroundToolCall(Run& /*run*/, const v1::ToolCall& call,
-                                            const NextToolCall& next) override {
+                                            const Tool* tool, const NextToolCall& next) override {
     const auto has_it = [&](const auto& group) {
       return FindTool(group.second, call.name()) != nullptr;
     };
-    if (FindTool(*shown_, call.name()) == nullptr && std::ranges::any_of(tools_.groups, has_it)) {
+    if (tool == nullptr && std::ranges::any_of(tools_.groups, has_it)) {
       co_return FailedPrecondition(
           "{} comes with a skill: read that skill's SKILL.md, and call it in a later reply",
           call.name());
@@ -131,7 +126,6 @@ class ToolsMiddleware final : public Middleware {
   RunTools tools_;
   std::map<std::string, std::string> origins_;  // By name.
   std::set<std::string> reported_;
-  const Tools* shown_ = nullptr;
 };
 
 }  // namespace

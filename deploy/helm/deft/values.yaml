@@ -92,7 +92,7 @@ sandbox:
   resources:
     requests: {cpu: "1", memory: 5Gi, ephemeral-storage: 13Gi}
     limits: {memory: 5Gi}
-  # For config.sandbox.cache_bytes, a quarter more for waiting cells, and the files of running commands.
+  # For config.sandbox.max_cache_bytes, a quarter more for waiting cells, and the files of running commands.
   cacheSize: 13Gi
   # Such as gvisor or kata, for a second boundary around the jails.
   runtimeClassName: ""

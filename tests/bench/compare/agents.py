@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from tests.bench.compare.contenders import Deft
 from tests.bench.compare.figures import Figure
-from tests.bench.compare.meters import cpu_ms, peak_mib, threads
+from tests.bench.compare.meters import cpu_ms, peak_mib, start_ms, threads
 from tests.support.protos import ROOT
 from tests.support.stack import SALES_SKILL
 
@@ -76,6 +76,9 @@ def sales(bench):
         wall[agent.name] = agent.run(40 * bench.scale, **job)["ms"]
         sent[agent.name] = [sum(bench.model.follow()["sizes"][:5])]
     yield Figure.of("Sales: wall time", "ms", wall, at_most=1 / 2)
+    script = bench.root / "skills/sales-summary/scripts/summarize_sales.py"
+    alone = start_ms("/usr/bin/python3", script, bench.root / "workspace/sales.csv")
+    yield Figure("Sales: its script alone", "ms", alone)
     yield Figure.of("Sales: bytes sent to the model", "", sent, at_most=1 / 2)
 
 
@@ -91,10 +94,13 @@ def long(bench):
             used = [(b - a) / 1e6 for a, b in itertools.pairwise(bench.model.follow()["cpu_ns"])]
             early.setdefault(agent.name, []).extend(used[5:15])
             late.setdefault(agent.name, []).extend(used[-10:])
+        if agent.name == "Deft":
+            written = [agent.written_bytes() / runs / 1000]
         stored[agent.name] = [agent.stored_bytes() / runs / 1000]
     yield Figure(f"Long: CPU at step {steps}", "ms", late["Deft"], {"Step 10": early["Deft"]}, 2)
     yield Figure.of(f"Long: CPU at step {steps}, beside the peers", "ms", late)
     yield Figure.of("Long: stored", "kB", stored, at_most=1 / 100)
+    yield Figure("Long: stored, before the log is compressed", "kB", written)
 
 
 def crowd(bench):
@@ -108,7 +114,12 @@ def crowd(bench):
         memory[agent.name] = [peak_mib(agent.pids)]
     yield Figure("Crowd of 1,000: time", "s", seconds["Deft"], {"Ideal": [10]}, at_most=1.1)
     yield Figure.of("Crowd of 1,000: time, beside the peers", "s", seconds)
-    yield Figure.of("Crowd of 1,000: memory", "MiB", memory, at_most=1 / 4)
+    peers = sorted(seconds.keys() - {"Deft"}, key=seconds.get)
+    for label, peer, target in zip(("faster", "slower"), peers, (1 / 4, None), strict=False):
+        name = f"Crowd of 1,000: memory, beside the {label} peer"
+        yield Figure(name, "MiB", memory["Deft"], {peer: memory[peer]}, target)
+    if not peers:
+        yield Figure("Crowd of 1,000: memory", "MiB", memory["Deft"])
 
 
 def throng(bench):

@@ -63,6 +63,11 @@ class Deft(contextlib.ExitStack):
         )
 
     def stored_bytes(self):
+        """It stops the agent, so that RocksDB folds its log away."""
+        self.stack.stop("agent")
+        return self.written_bytes()
+
+    def written_bytes(self):
         """RocksDB's own LOG and OPTIONS are no data."""
         if self._postgres:
             return int(self._postgres.query("SELECT pg_total_relation_size('deft_records')"))

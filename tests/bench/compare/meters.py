@@ -76,11 +76,13 @@ def threads(pids):
 
 def start_ms(*command):
     """How long each of 100 starts of a program takes, at a steady pace."""
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 
     def once():
         time.sleep(0.02)
         start = time.perf_counter()
-        assert os.waitpid(os.posix_spawnp(command[0], command, {}), 0)[1] == 0
+        process = os.posix_spawnp(command[0], command, {}, file_actions=quiet)
+        assert os.waitpid(process, 0)[1] == 0
         return (time.perf_counter() - start) * 1000
 
     return [once() for _ in range(100)]

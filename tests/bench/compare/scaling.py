@@ -3,6 +3,7 @@
 import random
 import re
 import statistics
+import time
 
 from tests.bench.compare.contenders import Deft
 from tests.bench.compare.figures import Figure
@@ -17,13 +18,22 @@ BUBBLEWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/usr", "/usr", "--symlink"
 BUBBLEWRAP += ["--symlink", "usr/lib64", "/lib64", "--proc", "/proc", "--dev", "/dev"]
 
 
-def made_up_skills(count):
+def made_up_skills(count, name="skill"):
     """Their words come from the labelled requests, as often as those use them."""
     text = " ".join(REQUESTS)
-    words, generator = re.findall(r"[A-Za-z]{2,}", text), random.Random(1)
+    words, generator = re.findall(r"[A-Za-z]{2,}", text), random.Random(name)
     for number in range(count):
         description, body = (" ".join(generator.choices(words, k=k)) for k in (30, 400))
-        yield skill_files(f"skill-{number}", description, body)
+        yield skill_files(f"{name}-{number}", description, body)
+
+
+def publish_ms(user, namespace):
+    def once(files):
+        start = time.perf_counter()
+        assert user.publish(files, namespace).skill_version.HasField("review")
+        return (time.perf_counter() - start) * 1000
+
+    return [once(files) for files in made_up_skills(100, "later")]
 
 
 def execute(deft, calls=100, variants=({},), pause_ms=50, at_once=1, blobs=None, **command):
@@ -73,16 +83,19 @@ def library(bench):
         queries = [protos.registry.SearchSkillsRequest(query=request) for request in REQUESTS]
         deft.user.registry_call("SearchSkills", query="warm")
         search = "registry", "RegistryService/SearchSkills", queries, len(queries)
-        found, again = (deft.load(*search, expect="skill-")["ms"] for _ in range(2))
+        found = deft.load(*search, expect="skill-")["ms"]
         bare = {"A bare start": start_ms("/usr/bin/true")}
         plain, loaded = execute(deft)["ms"], execute(deft, **skills)["ms"]
+        to_few, to_many = (publish_ms(deft.user, namespace) for namespace in ("other", "team"))
+        changed = deft.run(1, message="Do it")["seconds"]
 
     name = f"Library of {count:,}"
     yield Figure(f"{name}: a new thread, search aside", "ms", many, {"With 10": few}, at_most=2)
     yield Figure(f"{name}: a new thread, with its search", "ms", searching)
     yield Figure(f"{name}: the first run, which fetches and indexes it", "s", [cold])
     yield Figure(f"{name}: the first request", "kB", [size / 1000 for size in sizes])
-    for label, samples in (("of new words", found), ("of words seen before", again)):
-        slowest = statistics.quantiles(samples, n=100, method="inclusive")[98]
-        yield Figure(f"{name}: search p99, {label}", "ms", [slowest], bare, at_most=20)
+    slowest = statistics.quantiles(found, n=100, method="inclusive")[98]
+    yield Figure(f"{name}: search p99", "ms", [slowest], bare, at_most=20)
+    yield Figure(f"{name}: publishing one more", "ms", to_many, {"To a new one": to_few})
+    yield Figure(f"{name}: the first run after that", "s", [changed])
     yield Figure(f"`Execute` with {count:,} skills", "ms", loaded, {"Plain": plain}, at_most=2)

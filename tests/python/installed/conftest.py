@@ -1,5 +1,4 @@
 import os
-import threading
 
 # The tests start programs while gRPC has threads, and no child uses gRPC before it execs.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
@@ -8,6 +7,7 @@ import pytest
 
 import deft
 from tests.python.installed.support import point_at
+from tests.support.fixtures import ada, gate  # noqa: F401
 from tests.support.proxy import TamperingProxy
 from tests.support.scripted_model import ScriptedModel, serving
 from tests.support.stack import Stack
@@ -34,20 +34,6 @@ def stack(tmp_path, model):
     services = Stack(tmp_path / "stack", model)
     yield services
     services.close()
-
-
-@pytest.fixture
-def ada(stack):
-    """The other tests' client, to set things up with."""
-    return stack.user()
-
-
-@pytest.fixture
-def gate(stack):
-    """An Event to hold a scripted reply at. It opens before the services are stopped."""
-    event = threading.Event()
-    yield event
-    event.set()
 
 
 @pytest.fixture

@@ -114,7 +114,9 @@ def test_a_selector_picks_what_the_registry_picks(ada, connect):
 def test_the_last_source_wins_and_nothing_is_silent(ada, connect, caplog):
     ada.publish(skill_files("pdf", body="Everyone's."), namespace="system")
     ada.publish(skill_files("pdf", body="Ours."))
-    ada.registry_call("DeprecateSkill", id=version_id("pdf", ""), message="Use doc.")
+    ada.registry_call(
+        "DeprecateSkill", id=version_id("pdf", ""), message="Use doc.", all_versions=True
+    )
     backend = DeftSkillsBackend(["system", "team", "none", "team/doc"], client=connect("registry"))
 
     assert text(backend, "/pdf/SKILL.md").endswith("Ours.")

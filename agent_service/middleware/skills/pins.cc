@@ -1,0 +1,62 @@
+#include "agent_service/middleware/skills/pins.h"
+
+#include <algorithm>
+#include <set>
+
+#include <re2/re2.h>
+
+#include "agent_service/middleware/skills/instructions.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+
+namespace deft::agent {
+namespace {
+
+constexpr size_t kMaxNamesSuggested = 20;
+
+// The request's names, and then each "/name" that its message starts with. A mount's path is text.
+std::vector<std::string> PinnedNames(Run& run) {
+  static const RE2 kCommand(R"(/([^\s/]+)(?:\s+|$))");
+  const auto& asked = run.history().started().pinned_skills();
+  std::vector<std::string> names(asked.begin(), asked.end());
+  re2::StringPiece message =
+      run.conversation().Latest(v1::Event::kUserMessage).user_message().text();
+  for (std::string name; RE2::Consume(&message, kCommand, &name);) {
+    if ('/' + name == kSkillsPath ||
+        std::ranges::count(run.files().mounts(), '/' + name, &Mount::path) > 0)
+      break;
+    names.push_back(name);
+  }
+  return names;
+}
+
+Status UnknownSkill(std::string_view name, const Catalog& catalog) {
+  std::vector<std::string_view> names;
+  for (const CatalogEntry& entry : catalog.entries()) {
+    if (names.size() < kMaxNamesSuggested) names.push_back(entry.skill->name());
+  }
+  return NotFound(
+      "there is no skill {} to pin; {}{}{}. To start a message with a slash, put a space before it",
+      Quote(name), names.empty() ? "none is loaded" : "the skills are ", fmt::join(names, ", "),
+      names.size() < catalog.entries().size() ? " and more" : "");
+}
+
+}  // namespace
+
+Task<Status> PinSkills(Run& run, const Catalog& catalog) {
+  std::vector<v1::Event> events;
+  std::set<std::string> seen;
+  for (const std::string& name : PinnedNames(run)) {
+    const CatalogEntry* entry = catalog.Find(name);
+    if (entry == nullptr) co_return UnknownSkill(name, catalog);
+    if (!seen.insert(name).second) continue;
+    v1::SkillActivated& activated = *events.emplace_back().mutable_skill_activated();
+    *activated.mutable_skill() = entry->description;
+    if (IsActive(run, *entry)) continue;
+    CO_ASSIGN_OR_RETURN(const std::string text, co_await ReadInstructions(run, *entry->skill));
+    CO_ASSIGN_OR_RETURN(*activated.mutable_message(), PinnedInstructions(*entry, text));
+  }
+  co_return events.empty() ? OkStatus() : co_await run.Record(std::move(events));
+}
+
+}  // namespace deft::agent

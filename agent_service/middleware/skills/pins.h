@@ -1,0 +1,13 @@
+#pragma once
+
+#include "agent_service/loop/run.h"
+#include "agent_service/skills/catalog.h"
+
+namespace deft::agent {
+
+// Activates the skills that the run's request names, and each "/name" that its message starts with.
+//
+// NOT_FOUND: `catalog` has no such skill.
+Task<Status> PinSkills(Run& run, const Catalog& catalog);
+
+}  // namespace deft::agent

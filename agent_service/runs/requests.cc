@@ -1,0 +1,133 @@
+#include "agent_service/runs/requests.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "agent_service/loop/tool.h"
+#include "common/base/json.h"
+#include "common/base/limits.h"
+#include "common/base/proto.h"
+#include "common/base/text.h"
+#include "common/config/config_file.h"
+
+namespace deft::agent {
+namespace {
+
+constexpr size_t kMaxMessageBytes = kMiB;
+constexpr int kMaxCallerTools = 128;
+
+Status CheckMessage(std::string_view message) {
+  if (message.size() > kMaxMessageBytes) {
+    return InvalidArgument("the message is over the limit of 1 MiB; send long text as a file");
+  }
+  return Trim(message).empty() ? InvalidArgument("the message is empty") : OkStatus();
+}
+
+bool IsJsonObject(std::string_view text) { return ParseJson(text).value_or(nullptr).is_object(); }
+
+Status CheckTools(const v1::RunRequest& request) {
+  if (request.tools_size() > kMaxCallerTools) return InvalidArgument("there are over 128 tools");
+  std::set<std::string_view> names;
+  for (const v1::CallerTool& tool : request.tools()) {
+    if (!IsPlainName(tool.name())) {
+      return InvalidArgument("{} is not a tool's name: use 1 to 64 letters, digits, '_' and '-'",
+                             Quote(tool.name()));
+    }
+    if (!names.insert(tool.name()).second)
+      return InvalidArgument("there are two tools named {}", tool.name());
+    if (!tool.parameters().empty() &&
+        Member(ParseJson(tool.parameters()).value_or(nullptr), "type") != "object") {
+      return InvalidArgument(R"(the parameters of {} must be a JSON Schema with "type": "object")",
+                             tool.name());
+    }
+  }
+  return OkStatus();
+}
+
+Status CheckDecision(const Caller& caller, const v1::PendingCall& call,
+                     const v1::Decision& decision) {
+  if (std::ranges::count(call.allowed_decisions(), decision.type()) == 0) {
+    std::vector<std::string> allowed;
+    for (const int type : call.allowed_decisions()) {
+      allowed.push_back(ConfigName(static_cast<v1::DecisionType>(type)));
+    }
+    return InvalidArgument("its decision must be {}", fmt::join(allowed, " or "));
+  }
+  const bool is_edit = decision.type() == v1::DECISION_TYPE_EDIT;
+  const bool runs = is_edit || decision.type() == v1::DECISION_TYPE_APPROVE;
+  if (is_edit && !IsJsonObject(decision.arguments()))
+    return InvalidArgument("an edit's arguments must be a JSON object");
+  if (!is_edit && !(decision.arguments().empty() && decision.tool().empty())) {
+    return InvalidArgument("only an edit takes arguments or a tool");
+  }
+  if (runs && !decision.message().empty())
+    return InvalidArgument("only reject and respond take a message");
+  if (decision.message().size() > kMaxMessageBytes)
+    return InvalidArgument("the message is over the limit of 1 MiB");
+  return runs && !call.approver_role().empty()
+             ? caller.Require(call.approver_role(), "approving it")
+             : OkStatus();
+}
+
+}  // namespace
+
+std::string AgentNameOf(const std::string& given) { return given.empty() ? "default" : given; }
+
+StatusOr<RunOrder> OrderFor(const Caller& caller, const v1::RunRequest& request) {
+  RETURN_IF_ERROR(CheckMessage(request.message()));
+  RETURN_IF_ERROR(CheckTools(request));
+  if (!IsConversation(request.thread_id())) {
+    return InvalidArgument(
+        "the thread {} is kept for {}", Quote(request.thread_id()),
+        request.thread_id() == kConsolidationThread ? "consolidating memory" : "a trial");
+  }
+  if (!v1::IfBusy_IsValid(request.if_busy())) return InvalidArgument("if_busy has no such value");
+  const google::protobuf::Duration& time = request.budget().max_time();
+  if (FromProto(time) < absl::ZeroDuration()) return InvalidArgument("budget.max_time is negative");
+  if (ToProto(FromProto(time)).seconds() != time.seconds() || time.nanos() < 0)
+    return InvalidArgument("budget.max_time is not a valid Duration");
+
+  RunOrder order;
+  if (!request.request_id().empty()) {
+    RETURN_IF_ERROR(CheckId(request.request_id(), "request"));
+    order.set_request_id(request.request_id());
+    order.set_request_digest(Digest::Of(request.SerializeAsString()).text());
+  }
+  order.mutable_roles()->Add(caller.roles.begin(), caller.roles.end());
+  order.set_traceparent(caller.traceparent);
+  *order.mutable_files() = request.files();
+  v1::RunStarted& started = *order.add_opening()->mutable_run_started();
+  started.set_agent(AgentNameOf(request.agent()));
+  *started.mutable_pinned_skills() = request.pinned_skills();
+  started.set_reload_skills(request.reload_skills());
+  *started.mutable_tools() = request.tools();
+  if (request.has_budget()) *started.mutable_budget() = request.budget();
+  order.add_opening()->mutable_user_message()->set_text(request.message());
+  const std::string run_id = RandomId("run-");
+  for (v1::Event& event : *order.mutable_opening()) event.set_run_id(run_id);
+  return order;
+}
+
+Status CheckDecisions(const Caller& caller, const v1::RunPaused& paused,
+                      const v1::RunResumed& answer) {
+  for (const v1::Decision& decision : answer.decisions()) {
+    const auto call =
+        std::ranges::find(paused.calls(), decision.call_id(), &v1::PendingCall::call_id);
+    if (call == paused.calls().end())
+      return InvalidArgument("no call {} is waiting", Quote(decision.call_id()));
+    RETURN_IF_ERROR(
+        Annotate(CheckDecision(caller, *call, decision), "the call " + Quote(call->call_id())));
+  }
+  for (const v1::PendingCall& call : paused.calls()) {
+    const auto count =
+        std::ranges::count(answer.decisions(), call.call_id(), &v1::Decision::call_id);
+    if (count != 1) {
+      return InvalidArgument("the call {} to {} needs one decision, and has {}",
+                             Quote(call.call_id()), call.tool(), count);
+    }
+  }
+  return OkStatus();
+}
+
+}  // namespace deft::agent

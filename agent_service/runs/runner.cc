@@ -1,0 +1,267 @@
+#include "agent_service/runs/runner.h"
+
+#include <optional>
+#include <utility>
+
+#include "agent_service/runs/requests.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/telemetry/metrics.h"
+#include "common/telemetry/span.h"
+
+namespace deft::agent {
+namespace {
+
+Caller CallerOf(const ThreadKey& thread, const RunOrder& order) {
+  return {.tenant = thread.tenant,
+          .user = thread.user,
+          .roles = {order.roles().begin(), order.roles().end()},
+          .traceparent = order.traceparent()};
+}
+
+StatusOr<std::vector<FileWrite>> PlanFiles(const RunServices& services, const ThreadKey& thread,
+                                           const Agent& agent, const RunOrder& order,
+                                           bool rehearse) {
+  CallerFiles files(CallerOf(thread, order), thread.id, order.opening(0).run_started().agent(),
+                    agent.layout, services.store, services.bulk);
+  if (rehearse) files.Rehearse();
+  return Annotate(files.Plan(order.files()), "the request's files");
+}
+
+Task<Status> ApplyFiles(const RunServices& services, Run& run, const Agent& agent,
+                        const RunOrder& order) {
+  Status applied;
+  do {
+    CO_ASSIGN_OR_RETURN(std::vector<FileWrite> writes, co_await run.bulk().Run([&] {
+      return PlanFiles(services, run.thread(), agent, order, false);
+    }));
+    std::vector<v1::Event> events(1);
+    const std::vector<v1::FileChange> changes = ChangesOf(writes);
+    events[0].mutable_files_sent()->mutable_changes()->Add(changes.begin(), changes.end());
+    applied = co_await run.Record(std::move(events), std::move(writes));
+  } while (absl::IsAborted(applied) && !run.stop().stop_requested());
+  co_return applied;
+}
+
+// A thread's first run has no past, and a consolidation has no use for one.
+bool StartsAfresh(const TakenRun& taken) {
+  if (taken.was_cut_off || !taken.verdict.ok() || taken.order.opening().empty()) return false;
+  const v1::Event& first = taken.order.opening(0);
+  return first.sequence() == 1 || !first.run_started().consolidates().empty();
+}
+
+Task<Status> Pause(Run& run) {
+  v1::Event event;
+  event.mutable_run_paused()->mutable_calls()->Add(run.pending_calls().begin(),
+                                                   run.pending_calls().end());
+  return run.Record(std::move(event));
+}
+
+Task<Status> Finish(Run& run, const Status& outcome) {
+  // If the history did not load whole, the calls that it shows as unanswered may not be.
+  if (!outcome.ok()) CO_RETURN_IF_ERROR(co_await run.LoadHistory());
+  co_return co_await run.Record(ClosingEvents(run.history(), outcome));
+}
+
+const Counter& Takeovers() {
+  static const Counter kCounter("deft_run_takeovers_total",
+                                "Runs that were cut off, and go on here.");
+  return kCounter;
+}
+
+Status StillToEnd(const Status& cause) {
+  return {cause.code(), MessageOf(cause) + ". The run will go on; watch its thread to follow it"};
+}
+
+// A cause may quote a prompt or a file, so it stays in the thread's own log.
+void Report(const Run& run, const std::string& outcome, const Status& cause) {
+  static const Counter kRuns("deft_runs_total", "Runs that this process has ended or let go.");
+  kRuns.Add({{"agent", run.history().started().agent()}, {"outcome", outcome}});
+  const ThreadKey& thread = run.thread();
+  const std::string code = absl::StatusCodeToString(cause.code());
+  WriteLog(cause.ok() ? LogLevel::kInfo : LogLevel::kWarning,
+           fmt::format("{} in {}/{}/{} {}{} after {}", run.id(), thread.tenant, thread.user,
+                       thread.id, outcome, cause.ok() ? "" : " with " + code,
+                       Plural(run.history().spending().steps, "step")),
+           {{"tenant", thread.tenant},
+            {"user", thread.user},
+            {"thread", thread.id},
+            {"run", run.id()},
+            {"outcome", outcome},
+            {"code", code},
+            {"trace_id", TraceIdOf(run.traceparent())}});
+}
+
+}  // namespace
+
+Runner::Runner(const RunServices& services, RunTable& table, Workers& tasks, Agents agents)
+    : services_(services), table_(table), tasks_(tasks), agents_(std::move(agents)) {
+  Takeovers().Add({}, 0);
+}
+
+StatusOr<const Agent*> Runner::Find(const std::string& name) const {
+  if (const auto agent = agents_.find(name); agent != agents_.end()) return &agent->second;
+  if (agents_.empty())
+    return NotFound("there is no agent {}: the configuration has none", Quote(name));
+  std::vector<std::string_view> names;
+  for (const auto& [known, agent] : agents_) names.push_back(known);
+  return NotFound("there is no agent {}; the agents are {}", Quote(name), fmt::join(names, ", "));
+}
+
+Task<StatusOr<Watch>> Runner::Start(const Caller& caller, const v1::RunRequest& request) {
+  CO_ASSIGN_OR_RETURN(const Agent* agent, Find(AgentNameOf(request.agent())));
+  CO_ASSIGN_OR_RETURN(RunOrder order, OrderFor(caller, request));
+  CO_ASSIGN_OR_RETURN(
+      ThreadKey thread,
+      ThreadOf(caller, request.thread_id().empty() ? RandomId("thread-") : request.thread_id()));
+  if (!order.files().empty()) {
+    CO_RETURN_IF_ERROR(co_await services_.bulk.Run(
+        [&] { return PlanFiles(services_, thread, *agent, order, true).status(); }));
+  }
+  co_return co_await Submit(std::move(thread), std::move(order), request.if_busy());
+}
+
+Task<StatusOr<Watch>> Runner::Submit(ThreadKey thread, RunOrder order, v1::IfBusy if_busy) {
+  CO_ASSIGN_OR_RETURN(RunTable::Entry entry, table_.Enter(thread, order.opening(0).run_id()));
+  CO_ASSIGN_OR_RETURN(const BegunRun begun,
+                      co_await services_.store.BeginRun(thread, order, if_busy));
+  Watch watch{.thread = begun.thread,
+              .subscription = services_.feed.Subscribe(begun.thread),
+              .cursor = begun.first_sequence - 1,
+              .run_id = begun.run_id,
+              .last_sequence = begun.last_sequence,
+              .only_this_run = true,
+              .is_queued = begun.is_queued};
+  if (begun.lease) {
+    for (const v1::Event& event : order.opening())
+      services_.feed.Publish(thread, std::make_shared<const v1::Event>(event));
+    Launch({*begun.lease, std::move(order)}, std::move(entry));
+    co_return watch;
+  }
+  entry.reset();
+  watch.subscription->Push(FellBehind());
+  if (!begun.is_queued) co_return watch;
+  table_.Stop(begun.thread, begun.interrupted);
+  CO_RETURN_IF_ERROR(co_await services_.disk.Run([&] { return AdoptNext(begun.thread); }));
+  co_return watch;
+}
+
+Task<StatusOr<Watch>> Runner::Resume(const Caller& caller, const v1::ResumeRunRequest& request) {
+  return services_.disk.Run([this, &caller, &request]() -> StatusOr<Watch> {
+    ASSIGN_OR_RETURN(const ThreadKey thread, ThreadOf(caller, request.thread_id()));
+    ASSIGN_OR_RETURN(const v1::Thread now, services_.store.GetThread(thread));
+    if (now.paused_sequence() == 0)
+      return FailedPrecondition("the thread {} is not paused", Quote(thread.id));
+    if (request.paused_sequence() != 0 && request.paused_sequence() != now.paused_sequence()) {
+      return FailedPrecondition("the thread {} is paused at event {}, not {}", Quote(thread.id),
+                                now.paused_sequence(), request.paused_sequence());
+    }
+    RETURN_IF_ERROR(Find(now.agent()).status());
+    ASSIGN_OR_RETURN(const v1::Event paused,
+                     services_.store.GetEvent(thread, now.paused_sequence()));
+    v1::Event event;
+    Stamp(event, now.active_run_id());
+    *event.mutable_run_resumed()->mutable_decisions() = request.decisions();
+    RETURN_IF_ERROR(CheckDecisions(caller, paused.run_paused(), event.run_resumed()));
+
+    ASSIGN_OR_RETURN(RunTable::Entry entry, table_.Enter(thread, now.active_run_id()));
+    Watch watch{thread, services_.feed.Subscribe(thread), now.paused_sequence(),
+                now.active_run_id(), now.paused_sequence() + 1};
+    TakenRun taken;
+    taken.order.mutable_roles()->Add(caller.roles.begin(), caller.roles.end());
+    taken.order.set_traceparent(caller.traceparent);
+    ASSIGN_OR_RETURN(taken.lease,
+                     services_.store.ResumeRun(thread, now.paused_sequence(), taken.order, event));
+    services_.feed.Publish(thread, std::make_shared<const v1::Event>(std::move(event)));
+    Launch(std::move(taken), std::move(entry));
+    return watch;
+  });
+}
+
+StatusOr<bool> Runner::Cancel(const ThreadKey& thread, const std::string& run_id) {
+  ASSIGN_OR_RETURN(const std::string cancelled, services_.store.CancelRun(thread, run_id));
+  if (cancelled.empty()) return false;
+  table_.Stop(thread, cancelled);
+  services_.feed.Publish(thread, FellBehind());
+  RETURN_IF_ERROR(AdoptNext(thread));
+  return true;
+}
+
+// For work that no replica has: a queued run whose turn it is, or a paused one that was cancelled.
+Status Runner::AdoptNext(const ThreadKey& thread) {
+  ASSIGN_OR_RETURN(const std::optional<Work> work, services_.store.GetWork(thread));
+  const Status adopted = work && work->record.replica().empty() ? Adopt(*work) : OkStatus();
+  return IsOutOfRuns(adopted) ? OkStatus() : adopted;
+}
+
+Status Runner::Adopt(const Work& work) {
+  StatusOr<RunTable::Entry> entry = table_.Enter(work.thread, work.record.run_id());
+  if (!entry.ok()) return OkStatus();
+  ASSIGN_OR_RETURN(std::optional<TakenRun> taken, services_.store.TakeWork(work));
+  if (!taken) return OkStatus();
+  if (taken->was_cut_off) {
+    Takeovers().Add();
+    WriteLog(LogLevel::kInfo,
+             fmt::format("took over {} from {}", work.record.run_id(), work.record.replica()),
+             {{"tenant", work.thread.tenant}, {"run", work.record.run_id()}});
+  }
+  services_.feed.Publish(work.thread, FellBehind());
+  Launch(*std::move(taken), *std::move(entry));
+  return OkStatus();
+}
+
+void Runner::Launch(TakenRun taken, RunTable::Entry entry) {
+  const auto run = std::make_shared<Run>(services_, CallerOf(taken.lease.thread, taken.order),
+                                         taken.lease, std::move(entry));
+  tasks_.Spawn([this, run, taken = std::move(taken)]() mutable { return Drive(*run, taken); });
+}
+
+Task<> Runner::Drive(Run& run, TakenRun& taken) {
+  Status outcome = co_await Perform(run, taken);
+  if (outcome.ok() && run.is_waiting()) outcome = co_await Pause(run);
+  const bool has_paused = outcome.ok() && run.is_waiting();
+  if (IsStoreOutage(outcome)) run.control().Abandon(outcome);
+  if (!outcome.ok() && run.stop().stop_requested())
+    outcome = run.abort_cause().ok() ? RunWasCancelled() : run.abort_cause();
+
+  Status left = has_paused ? OkStatus() : run.control().abandonment();
+  if (!has_paused && left.ok()) left = co_await Finish(run, outcome);
+  if (!left.ok()) {
+    Report(run, "abandoned", left);
+    // If it is only the lease that is lost, watchers follow the run to its next replica.
+    if (!absl::IsFailedPrecondition(left))
+      services_.feed.Publish(run.thread(), NoEnd{run.id(), StillToEnd(left)});
+    co_return;
+  }
+  Report(run,
+         has_paused                   ? "paused"
+         : outcome.ok()               ? "completed"
+         : absl::IsCancelled(outcome) ? "cancelled"
+                                      : "failed",
+         outcome);
+  // If this fails, the work is found later, as that of a lost replica is.
+  (co_await services_.disk.Run([&] { return AdoptNext(run.thread()); })).IgnoreError();
+}
+
+Task<Status> Runner::Perform(Run& run, TakenRun& taken) {
+  if (StartsAfresh(taken)) {
+    run.BeginHistory(taken.order);
+  } else {
+    CO_RETURN_IF_ERROR(co_await run.LoadHistory());
+  }
+  CO_RETURN_IF_ERROR(taken.verdict);
+  if (run.stop().stop_requested()) co_return RunWasCancelled();
+  CO_ASSIGN_OR_RETURN(const Agent* agent, Find(run.history().started().agent()));
+  if (!taken.order.files().empty())
+    CO_RETURN_IF_ERROR(co_await ApplyFiles(services_, run, *agent, taken.order));
+  taken.order = {};
+  co_return co_await RunLoop(*agent, run);
+}
+
+void Runner::Drain(absl::Time deadline) {
+  const Status cause = Unavailable("the agent service is shutting down");
+  table_.Drain(deadline, cause);
+  services_.feed.PublishToAll(NoEnd{"", StillToEnd(cause)});
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,109 @@
+#include "agent_service/runs/watch.h"
+
+#include <utility>
+
+namespace deft::agent {
+namespace {
+
+class Follower {
+ public:
+  Follower(const RunServices& services, Watch watch, const WatchSink& send)
+      : services_(services), watch_(std::move(watch)), send_(send) {}
+
+  Task<Status> Run(std::stop_token stop) {
+    while (!AtEnd()) {
+      const std::vector<Update> updates = co_await watch_.subscription->Take(stop);
+      if (updates.empty()) co_return ClientGone();
+      for (const Update& update : updates) {
+        if (!AtEnd()) CO_RETURN_IF_ERROR(co_await Handle(update));
+      }
+    }
+    co_return OkStatus();
+  }
+
+ private:
+  bool AtEnd() const {
+    return watch_.run_id.empty() ? watch_.cursor >= watch_.last_sequence : run_finished_;
+  }
+
+  Task<Status> Handle(const Update& update) {
+    if (const auto* lost = std::get_if<NoEnd>(&update)) {
+      co_return lost->run_id.empty() || lost->run_id == watch_.run_id ? lost->cause : OkStatus();
+    }
+    if (const auto* event = std::get_if<EventPtr>(&update)) {
+      if ((*event)->sequence() <= watch_.cursor) co_return OkStatus();
+      if ((*event)->sequence() == watch_.cursor + 1) co_return co_await Send(**event);
+    }
+    if (const auto* delta = std::get_if<Delta>(&update)) {
+      if (delta->after_sequence != watch_.cursor || is_passing_over_) co_return OkStatus();
+      v1::WatchThreadResponse response;
+      response.mutable_delta()->set_text(delta->text);
+      co_return co_await send_(std::move(response)) ? OkStatus() : ClientGone();
+    }
+    co_return co_await CatchUp();
+  }
+
+  Task<Status> CatchUp() {
+    CO_ASSIGN_OR_RETURN(const v1::Thread now, co_await services_.disk.Run([this] {
+      return services_.store.GetThread(watch_.thread);
+    }));
+    while (!AtEnd() && watch_.cursor < now.last_sequence()) {
+      CO_ASSIGN_OR_RETURN(const std::vector<v1::Event> events, co_await services_.disk.Run([this] {
+        return services_.store.ReadEvents(watch_.thread, watch_.cursor);
+      }));
+      if (events.empty()) break;
+      for (const v1::Event& event : events) {
+        if (!AtEnd()) CO_RETURN_IF_ERROR(co_await Send(event));
+      }
+    }
+    if (AtEnd() || (!watch_.run_id.empty() && now.active_run_id() == watch_.run_id) ||
+        std::ranges::count(now.queued_run_ids(), watch_.run_id) > 0) {
+      co_return OkStatus();
+    }
+    co_return watch_.is_queued ? Cancelled("the run was cancelled while it was queued")
+                               : NotFound("the thread was deleted");
+  }
+
+  Task<Status> Send(const v1::Event& event) {
+    watch_.cursor = event.sequence();
+    const bool is_its_run = event.run_id() == watch_.run_id;
+    run_finished_ =
+        is_its_run && (event.has_run_finished() ||
+                       (event.has_run_paused() && event.sequence() >= watch_.last_sequence));
+    is_passing_over_ = watch_.only_this_run && !is_its_run;
+    if (is_passing_over_) co_return OkStatus();
+    v1::WatchThreadResponse response;
+    *response.mutable_event() = event;
+    co_return co_await send_(std::move(response)) ? OkStatus() : ClientGone();
+  }
+
+  const RunServices& services_;
+  Watch watch_;
+  const WatchSink& send_;
+  bool run_finished_ = false;
+  bool is_passing_over_ = watch_.is_queued;
+};
+
+}  // namespace
+
+Task<StatusOr<Watch>> WatchThread(const RunServices& services, ThreadKey thread, uint64_t after) {
+  // Subscribing before reading leaves no moment in which an event could be missed.
+  const std::shared_ptr<Subscription> subscription = services.feed.Subscribe(thread);
+  subscription->Push(FellBehind());
+  CO_ASSIGN_OR_RETURN(const v1::Thread now,
+                      co_await services.disk.Run([&] { return services.store.GetThread(thread); }));
+  if (after > now.last_sequence()) {
+    co_return InvalidArgument("after_sequence is {}, and the thread's last event is {}", after,
+                              now.last_sequence());
+  }
+  co_return Watch{std::move(thread), subscription, after,
+                  now.paused_sequence() > 0 ? "" : now.active_run_id(), now.last_sequence()};
+}
+
+Task<Status> Follow(const RunServices& services, Watch watch, const WatchSink& send,
+                    std::stop_token stop) {
+  Follower follower(services, std::move(watch), send);
+  co_return co_await follower.Run(std::move(stop));
+}
+
+}  // namespace deft::agent

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "agent_service/skills/sources/registry_view.h"
+#include "agent_service/skills/sources/source.h"
+#include "common/skill/reference.h"
+
+namespace deft::agent {
+
+// A "registry:" source. Versions are chosen from the signed index, not by the registry.
+std::unique_ptr<const SkillSource> MakeRegistrySource(SkillReference reference,
+                                                      RegistryView& registry, Platform platform);
+
+inline constexpr std::string_view kDeprecated = "deprecated";
+
+// Adds a warning of that code, if the version is deprecated.
+void NoteDeprecation(const VerifiedIndex& index, const std::string& name,
+                     const v1::IndexedVersion& version, Diagnostics& diagnostics);
+
+}  // namespace deft::agent

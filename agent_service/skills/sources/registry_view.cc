@@ -1,0 +1,134 @@
+#include "agent_service/skills/sources/registry_view.h"
+
+#include <utility>
+
+#include <absl/time/clock.h>
+
+#include "common/rpc/retry.h"
+
+namespace deft::agent {
+namespace {
+
+bool IsOutage(const Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
+
+// A fault between the agent and the registry is not one of the caller's own credential.
+Status Refusal(const Status& cause) {
+  if (IsOutage(cause) || absl::IsCancelled(cause)) return cause;
+  return FailedPrecondition("{}", MessageOf(cause));
+}
+
+std::shared_ptr<const VerifiedIndex> IndexOf(const std::shared_ptr<const FetchedIndex>& fetched) {
+  return {fetched, &fetched->index};
+}
+
+std::string KeyOf(std::string_view tenant, std::string_view namespace_name) {
+  return fmt::format("{}\n{}", tenant, namespace_name);
+}
+
+}  // namespace
+
+IndexWatch::IndexPtr RegistryView::Known(std::string_view tenant, std::string_view namespace_name) {
+  return indexes_.Find(KeyOf(tenant, namespace_name)).value_or(nullptr);
+}
+
+Task<StatusOr<IndexWatch::IndexPtr>> RegistryView::Ask(Run& run, const std::string& namespace_name,
+                                                       const IndexWatch::IndexPtr& known) {
+  using Asked = StatusOr<IndexWatch::IndexPtr>;
+  const std::string key = KeyOf(run.caller().tenant, namespace_name);
+  const auto find = [&, arrival = tickets_.load()]() -> std::optional<Asked> {
+    const std::optional<Answer> last = answers_.Find(key);
+    if (!last || last->ticket <= arrival) return std::nullopt;
+    // It was for another user. One who may not read asks, and is refused by the registry itself.
+    if (last->index.ok() && !(*last->index)->index.CheckReader(run.caller()).ok())
+      return std::nullopt;
+    return last->index;
+  };
+  const auto ask = [&]() -> Task<Asked> {
+    const uint64_t ticket = ++tickets_;
+    const CallOptions options = tokens_.For(run, kRegistryName);
+    Asked index = co_await client_.GetIndex(options, run.caller().tenant, namespace_name, known);
+    if (index.ok() || IsOutage(index.status())) answers_.Put(key, {ticket, index});
+    co_return index;
+  };
+  co_return co_await asking_.Get(key, find, ask, run.stop());
+}
+
+Task<StatusOr<RegistryView::CurrentIndex>> RegistryView::Index(Run& run,
+                                                               const std::string& namespace_name) {
+  const std::string& tenant = run.caller().tenant;
+  const auto raise = [&](IndexPosition seen) {
+    return run.disk().Run(
+        [&, seen] { return run.store().RaiseIndexPosition(tenant, namespace_name, seen); });
+  };
+
+  // The floor is fixed before asking, since another run may see a newer index in the meantime.
+  const std::shared_ptr<const FetchedIndex> known = Known(tenant, namespace_name);
+  IndexPosition floor;
+  if (known) {
+    floor = known->index.position();
+  } else {
+    CO_ASSIGN_OR_RETURN(floor, co_await raise({}));
+  }
+
+  StatusOr<std::shared_ptr<const FetchedIndex>> fetched;
+  OutageRetries retries(client_.endpoint());
+  do {
+    fetched = co_await Ask(run, namespace_name, known);
+  } while (!(known && known->index.CheckCurrent(absl::Now(), floor).ok()) &&
+           co_await retries.After(fetched.status(), run.stop()));
+  if (!fetched.ok()) {
+    if (!known || !IsOutage(fetched.status())) co_return Refusal(fetched.status());
+    if (const Status usable = known->index.CheckCurrent(absl::Now(), floor); !usable.ok()) {
+      co_return Annotate(fetched.status(), MessageOf(usable) + ", and cannot be renewed");
+    }
+    // It may have been fetched for another user.
+    if (const Status may = known->index.CheckReader(run.caller()); !may.ok())
+      co_return Refusal(may);
+    co_return CurrentIndex{IndexOf(known), fetched.status()};
+  }
+
+  const VerifiedIndex& index = (*fetched)->index;
+  if (const Status usable = index.CheckCurrent(absl::Now(), floor); !usable.ok())
+    co_return Refusal(usable);
+  if (*fetched != known) {
+    CO_ASSIGN_OR_RETURN(const IndexPosition newest, co_await raise(index.position()));
+    if (index.position() == newest) indexes_.Put(KeyOf(tenant, namespace_name), *fetched);
+  }
+  co_return CurrentIndex{IndexOf(*fetched)};
+}
+
+Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
+    Run& run, const VerifiedIndex& index, const std::string& name,
+    const v1::IndexedVersion& version) {
+  const std::string label =
+      fmt::format("{}/{}@{}", index.statement().namespace_(), name, version.version());
+  const std::string key = fmt::format("{}\n{}\n{} {}", run.caller().tenant, label, version.digest(),
+                                      version.revision());
+  if (auto kept = versions_.Find(key)) co_return *std::move(kept);
+
+  const CallOptions options = tokens_.For(run, kRegistryName);
+  StatusOr<VerifiedSkill> fetched;
+  OutageRetries retries(client_.endpoint());
+  do {
+    fetched = co_await client_.Fetch(options, index, name, version.version());
+  } while (co_await retries.After(fetched.status(), run.stop()));
+  CO_ASSIGN_OR_RETURN(const VerifiedSkill verified, std::move(fetched));
+  SkillReading reading = verified.bundle().Read(Reading::kLenient, label, "");
+  if (reading.ok() && reading.frontmatter.name() != name) {
+    co_return PermissionDenied("it was released under a name that is not its own");
+  }
+  auto snapshot = std::make_shared<SourceSnapshot>();
+  if (reading.ok()) {
+    CO_ASSIGN_OR_RETURN(snapshot->skills.emplace_back(), co_await run.bulk().Run([&] {
+      return Skill::FromRelease(verified, std::move(reading), run.files());
+    }));
+  } else {
+    snapshot->diagnostics = std::move(reading.diagnostics);
+  }
+  versions_.Put(key, snapshot);
+  co_return snapshot;
+}
+
+}  // namespace deft::agent

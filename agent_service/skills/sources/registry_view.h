@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "agent_service/loop/service_tokens.h"
+#include "agent_service/skills/sources/index_watch.h"
+#include "agent_service/skills/sources/source.h"
+#include "common/async/single_flight.h"
+#include "common/base/limits.h"
+#include "common/base/lru_cache.h"
+#include "common/clients/registry_client.h"
+
+namespace deft::agent {
+
+// The registry as this agent has verified it, for all runs to share. Thread-safe.
+class RegistryView {
+ public:
+  RegistryView(const RegistryClient& client, const ServiceTokens& tokens, Workers& tasks)
+      : client_(client), tokens_(tokens), watch_(client, tokens, tasks) {}
+
+  IndexWatch& watch() { return watch_; }
+
+  struct CurrentIndex {
+    std::shared_ptr<const VerifiedIndex> index;
+    // Why the registry could not confirm it, if it could not. It has still not expired.
+    Status outage;
+  };
+
+  // The registry is asked after this is called, so a skill is there for the first run after it is
+  // published. Runs that call together share one answer.
+  //
+  // FAILED_PRECONDITION: the index is untrusted, has expired, or is older than one seen before,
+  //   even by an earlier process.
+  // UNAVAILABLE: the registry cannot be reached, and no unexpired index is at hand.
+  Task<StatusOr<CurrentIndex>> Index(Run& run, const std::string& namespace_name);
+
+  // The newest that Index has returned, or null.
+  IndexWatch::IndexPtr Known(std::string_view tenant, std::string_view namespace_name);
+
+  // One version that `index` lists, as a snapshot with the skill unless it does not load. All its
+  // files are fetched and verified before any is used.
+  //
+  // PERMISSION_DENIED: it does not verify.
+  Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> Fetch(Run& run, const VerifiedIndex& index,
+                                                              const std::string& name,
+                                                              const v1::IndexedVersion& version);
+
+ private:
+  // What the registry said, or that it could not be reached.
+  struct Answer {
+    uint64_t ticket;  // Taken before it was asked.
+    StatusOr<IndexWatch::IndexPtr> index;
+  };
+
+  Task<StatusOr<IndexWatch::IndexPtr>> Ask(Run& run, const std::string& namespace_name,
+                                           const IndexWatch::IndexPtr& known);
+
+  const RegistryClient& client_;
+  const ServiceTokens& tokens_;
+  IndexWatch watch_;
+  std::atomic<uint64_t> tickets_ = 0;
+  // Each key begins with the tenant.
+  SingleFlight asking_;
+  LruCache<Answer> answers_{4'096};
+  LruCache<std::shared_ptr<const FetchedIndex>> indexes_{4'096};
+  LruCache<std::shared_ptr<const SourceSnapshot>> versions_{kCachedSkills};
+};
+
+}  // namespace deft::agent

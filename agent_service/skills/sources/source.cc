@@ -1,0 +1,108 @@
+#include "agent_service/skills/sources/source.h"
+
+#include <utility>
+
+#include "common/base/text.h"
+#include "common/files/path.h"
+
+namespace deft::agent {
+namespace {
+
+using google::protobuf::Struct;
+using google::protobuf::Value;
+
+const Value& FieldOf(const Struct& map, const std::string& key) {
+  const auto field = map.fields().find(key);
+  return field == map.fields().end() ? Value::default_instance() : field->second;
+}
+
+StatusOr<std::shared_ptr<const Skill>> Make(const Manifest& manifest, SkillReading reading,
+                                            std::optional<VerifiedRelease> release,
+                                            std::string own_folder, const FileTree& files) {
+  CHECK(manifest.instructions() != nullptr);
+  RETURN_IF_ERROR(
+      (own_folder.empty() ? files.KeepForTenant(manifest.text()) : files.Keep(manifest.text()))
+          .status());
+  return std::make_shared<const Skill>(Skill{std::move(reading.frontmatter),
+                                             std::move(reading.diagnostics), manifest.digest(),
+                                             manifest.FilesAndFolders(), *manifest.instructions(),
+                                             std::move(release), std::move(own_folder)});
+}
+
+Status KeepFiles(const SkillBundle& bundle, const FileTree& files) {
+  for (const auto& [digest, content] : bundle.blobs())
+    RETURN_IF_ERROR(files.KeepForTenant(content).status());
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<std::shared_ptr<const Skill>> Skill::FromRelease(const VerifiedSkill& verified,
+                                                          SkillReading reading,
+                                                          const FileTree& files) {
+  RETURN_IF_ERROR(KeepFiles(verified.bundle(), files));
+  return Make(verified.bundle().manifest(), std::move(reading), verified.release(), "", files);
+}
+
+StatusOr<std::shared_ptr<const Skill>> Skill::FromUnsigned(const SkillBundle& bundle,
+                                                           SkillReading reading,
+                                                           const FileTree& files) {
+  RETURN_IF_ERROR(KeepFiles(bundle, files));
+  return FromStored(bundle.manifest(), std::move(reading), "", files);
+}
+
+StatusOr<std::shared_ptr<const Skill>> Skill::FromStored(const Manifest& manifest,
+                                                         SkillReading reading,
+                                                         std::string own_folder,
+                                                         const FileTree& files) {
+  return Make(manifest, std::move(reading), std::nullopt, std::move(own_folder), files);
+}
+
+StatusOr<std::shared_ptr<const Skill>> Skill::FromKept(std::string_view digest,
+                                                       std::string_view path,
+                                                       std::string own_folder,
+                                                       const FileTree& files) {
+  ASSIGN_OR_RETURN(const std::string text, files.Content(digest));
+  ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(text));
+  ASSIGN_OR_RETURN(const std::string instructions,
+                   files.Content(manifest.instructions()->digest()));
+  return FromStored(manifest, ReadFrontmatter(instructions, Reading::kLenient, path, ""),
+                    std::move(own_folder), files);
+}
+
+std::string Skill::folder() const {
+  return is_editable() ? own_folder : JoinPath(kSkillsPath, name());
+}
+
+std::string Skill::path() const { return JoinPath(folder(), instructions.path()); }
+
+bool IsHidden(const v1::Frontmatter& frontmatter) {
+  for (const Struct* map : {&frontmatter.extra(), &frontmatter.metadata()}) {
+    const std::string flag = ToLower(FieldOf(*map, "disable-model-invocation").string_value());
+    if (flag == "true" || flag == "yes" || flag == "on") return true;
+  }
+  return false;
+}
+
+std::vector<std::string> Skill::include_tools() const {
+  const Value& given = FieldOf(frontmatter.metadata(), "include_tools");
+  std::string names = given.string_value();
+  for (const Value& item : given.list_value().values()) names += ' ' + item.string_value();
+  return SplitToolList(names);
+}
+
+std::string SourceSnapshot::Identity() const {
+  if (!known_identity.empty()) return known_identity;
+  Hasher hasher;
+  for (const auto& skill : skills) {
+    hasher.Add(fmt::format(
+        "{} {} {}\n", skill->digest.text(),
+        skill->release ? Digest::Of(skill->release->envelope().SerializeAsString()).text() : "",
+        skill->own_folder));
+    for (const v1::Diagnostic& warning : skill->warnings) hasher.Add(FormatDiagnostic(warning));
+  }
+  for (const v1::Diagnostic& diagnostic : diagnostics) hasher.Add(FormatDiagnostic(diagnostic));
+  return std::move(hasher).Finish().text();
+}
+
+}  // namespace deft::agent

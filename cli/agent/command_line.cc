@@ -1,0 +1,143 @@
+// The flags and help of the commands that call the agent service.
+#include "cli/command_line.h"
+
+#include "cli/agent/commands.h"
+
+namespace deft::cli {
+namespace {
+
+void AddRun(CLI::App& app, Command& chosen) {
+  const CommandGroup<RunOptions> group(app, chosen);
+  RunOptions& options = group.options();
+  CLI::App& run = group.AddWithJson("run", "Run an agent, and show what it does", Run);
+  run.add_option("PROMPT", options.prompt, "The message, or - to read it from standard input")
+      ->required();
+  run.add_flag("--detach", options.detach, "Print the thread's ID, and leave the run going");
+  CLI::App& chat = group.Add("chat", "Talk with an agent, a line at a time", Chat);
+  for (CLI::App* command : {&run, &chat}) {
+    command->add_option("--agent", options.agent, "Default: default");
+    command->add_option("--thread", options.thread, "The thread to continue, or to start")
+        ->type_name("ID");
+    AddRepeated(*command, "--file", options.files, "LOCAL[:PATH]",
+                "Send a file or a folder, by default to /workspace");
+    AddRepeated(*command, "--delete", options.deletions, "PATH",
+                "Delete one of the agent's files first");
+    AddRepeated(*command, "--skill", options.skills, "NAME", "Pin a skill");
+    command->add_flag("--reload-skills", options.reload_skills, "Load the thread's skills again");
+    command->add_option("--tools", options.tools, "A JSON list of tools that you will answer")
+        ->type_name("FILE");
+    command->add_option("--if-busy", options.if_busy, "Default: reject")
+        ->check(CLI::IsMember({"reject", "queue", "interrupt"}));
+    command->add_option("--max-steps", options.max_steps, "Bound each run's model steps")
+        ->check(CLI::Range(1U, UINT32_MAX).description(""));
+    command->add_option("--max-total-tokens", options.max_total_tokens, "Bound its tokens")
+        ->check(CLI::Range(1U, UINT32_MAX).description(""));
+    command->add_option("--max-time", options.max_seconds, "Bound its time")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.001, 1e7).description(""));
+  }
+}
+
+void AddThreads(CLI::App& app, Command& chosen) {
+  const CommandGroup<ThreadOptions> group(
+      AddFamily(app, "threads", "Look at threads, and steer their runs"), chosen);
+  ThreadOptions& options = group.options();
+  group.AddWithJson("list", "List your threads, the latest first", ListThreads);
+  CLI::App& show = group.AddWithJson("show", "Show what has happened in a thread", ShowThread);
+  CLI::App& watch = group.AddWithJson("watch", "Show it, and follow its run", WatchThread);
+  CLI::App& skills =
+      group.AddWithJson("skills", "List the skills that it last loaded", ListThreadSkills);
+  CLI::App& resume =
+      group.AddWithJson("resume", "Answer its paused run; with no flag, at a prompt", ResumeThread);
+  CLI::App& cancel = group.Add("cancel", "Stop its run", CancelThread);
+  CLI::App& remove = group.Add("delete", "Delete it, with its files", DeleteThread);
+  for (CLI::App* command : {&show, &watch, &skills, &resume, &cancel, &remove}) {
+    command->add_option("ID", options.thread, "The thread")->required();
+  }
+  for (CLI::App* command : {&show, &watch}) {
+    command->add_option("--after", options.after, "Start after this event")->type_name("SEQUENCE");
+  }
+  AddRepeated(resume, "--approve", options.approve, "CALL", "A call's number or ID, or all");
+  AddRepeated(resume, "--edit", options.edit, "CALL=[TOOL] JSON", "Run it with these arguments");
+  AddRepeated(resume, "--reject", options.reject, "CALL[=WHY]", "Do not run it");
+  AddRepeated(resume, "--respond", options.respond, "CALL=TEXT", "Give its result");
+  cancel.add_option("--run", options.run, "Only this run, which may be queued")->type_name("ID");
+}
+
+void AddFiles(CLI::App& app, Command& chosen) {
+  const CommandGroup<FilesOptions> group(AddFamily(app, "files", "Read and write an agent's files"),
+                                         chosen);
+  FilesOptions& options = group.options();
+  CLI::App& get = group.Add("get", "Download a file", GetFile);
+  get.add_option("PATH", options.path, "A relative path starts at /workspace")->required();
+  get.add_option("LOCAL", options.local, "Default: standard output");
+  CLI::App& put = group.AddWithJson("put", "Upload a file", PutFile);
+  put.add_option("LOCAL", options.local, "A file, or - for standard input")->required();
+  put.add_option("PATH", options.path, "Default: the same name in /workspace");
+  CLI::App& ls = group.AddWithJson("ls", "List a folder", ListFiles);
+  ls.alias("list");
+  ls.add_option("PATH", options.path, "Default: /workspace");
+  ls.add_flag("-r,--recursive", options.recursive, "List its subfolders too");
+  CLI::App& rm = group.Add("rm", "Delete a file, or a folder and all in it", DeleteFile);
+  rm.alias("delete");
+  rm.add_option("PATH", options.path, "A relative path starts at /workspace")->required();
+  for (CLI::App* command : {&get, &put, &ls, &rm}) {
+    command->add_option("--thread", options.thread, "The thread whose /workspace it is")
+        ->type_name("ID");
+    command->add_option("--agent", options.agent,
+                        "Whose mounts. Default: the thread's, or default");
+  }
+}
+
+void AddMemory(CLI::App& app, Command& chosen) {
+  const CommandGroup<FilesOptions> group(
+      AddFamily(app, "memory", "See and change what an agent remembers"), chosen);
+  FilesOptions& options = group.options();
+  CLI::App& list = group.AddWithJson("list", "List the memory files", ListMemory);
+  CLI::App& show = group.Add("show", "Print one", ShowMemory);
+  CLI::App& edit =
+      group.Add("edit", "Edit one in $EDITOR, keeping what others change meanwhile", EditMemory);
+  CLI::App& history = group.AddWithJson("history", "List its versions", ListMemoryVersions);
+  CLI::App& restore = group.Add("restore", "Bring back one of them", RestoreMemory);
+  CLI::App& remove = group.Add("delete", "Delete one", DeleteMemory);
+  CLI::App& consolidate = group.AddWithJson(
+      "consolidate", "Bring memory up to date with your conversations", ConsolidateMemory);
+  for (CLI::App* command : {&show, &edit, &history, &restore}) {
+    command->add_option("PATH", options.path,
+                        "A relative one starts at /memories. Default: the first listed");
+  }
+  remove.add_option("PATH", options.path, "A relative one starts at /memories")->required();
+  show.add_option("--version", options.version, "Default: the current one");
+  restore.add_option("--version", options.version, "Default: the one before the last change");
+  edit.add_option("--from", options.local, "Take its text from a file, or - for standard input")
+      ->type_name("FILE");
+  remove.add_flag("--purge", options.purge, "Forget its earlier versions too");
+  for (CLI::App* command : {&list, &show, &edit, &history, &restore, &remove, &consolidate}) {
+    command->add_option("--agent", options.agent, "Default: default");
+  }
+}
+
+void AddAdmin(CLI::App& admin, Command& chosen) {
+  const CommandGroup<AgentAdminOptions> group(admin, chosen);
+  AgentAdminOptions& options = group.options();
+  group.AddWithJson("delete-user", "Delete a user's threads, memory and other files", DeleteUser)
+      .add_option("USER", options.user, "One of your tenant")
+      ->required();
+  CLI::App& move =
+      group.AddWithJson("move-store", "Copy a stopped agent's store to PostgreSQL", MoveStore);
+  move.add_option("FOLDER", options.from, "Its data_dir, which is left as it is")->required();
+  move.add_option("URL", options.to, "An empty database. PGPASSWORD may hold the password")
+      ->required();
+}
+
+}  // namespace
+
+void AddAgentCommands(CLI::App& app, CLI::App& admin, Command& chosen) {
+  AddRun(app, chosen);
+  AddThreads(app, chosen);
+  AddFiles(app, chosen);
+  AddMemory(app, chosen);
+  AddAdmin(admin, chosen);
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,156 @@
+#include <utility>
+
+#include "cli/agent/commands.h"
+#include "cli/agent/run_follower.h"
+#include "cli/terminal.h"
+#include "common/base/json.h"
+#include "common/base/limits.h"
+#include "common/base/proto.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "common/skill/pack.h"
+
+namespace deft::cli {
+namespace {
+
+constexpr size_t kMaxInlineBytes = 3 * kMiB;
+
+StatusOr<std::string> ReadPrompt(const std::string& prompt) {
+  if (prompt != "-") return prompt;
+  ASSIGN_OR_RETURN(std::string text, ReadStandardInput(kMiB));
+  if (FindInvalidUtf8(text)) return InvalidArgument("the prompt is not UTF-8 text");
+  return text;
+}
+
+void AddFile(const std::string& path, const std::string& content, bool executable,
+             v1::RunRequest& request) {
+  v1::RequestFile& file = *request.add_files();
+  file.set_path(path);
+  file.set_data(content);
+  file.set_executable(executable);
+}
+
+// Files go in the request, to be applied with its deletions as its run starts. One that is too
+// large for that is uploaded at once.
+Status SendFile(const AgentClient& agent, const std::string& flag, const RunOptions& options,
+                v1::RunRequest& request) {
+  const size_t colon = flag.rfind(':');
+  const std::string local = flag.substr(0, colon);
+  const std::string path = colon == std::string::npos ? "" : flag.substr(colon + 1);
+  if (fs::is_directory(local)) {
+    ASSIGN_OR_RETURN(const SkillBundle bundle, PackSkill(local));
+    if (bundle.manifest().files().empty()) return InvalidArgument("the folder has no files");
+    for (const v1::FileEntry& entry : bundle.manifest().files()) {
+      AddFile(JoinPath(Destination(local, path), entry.path()), bundle.blobs().at(entry.digest()),
+              entry.executable(), request);
+    }
+    if (request.ByteSizeLong() <= kMaxInlineBytes) return OkStatus();
+    return ResourceExhausted("the request would be over 3 MiB; send large files one by one");
+  }
+  ASSIGN_OR_RETURN(LocalFile file, ReadLocalFile(local, path));
+  if (request.ByteSizeLong() + file.content.size() <= kMaxInlineBytes) {
+    AddFile(file.header.path(), file.content, file.header.executable(), request);
+    return OkStatus();
+  }
+  if (!options.deletions.empty() || request.if_busy() != v1::IF_BUSY_REJECT) {
+    return ResourceExhausted(
+        "with --delete or --if-busy, the files must fit in 3 MiB; use `deft files put`");
+  }
+  file.header.set_thread_id(request.thread_id());
+  file.header.set_agent(request.agent());
+  return Upload(agent, std::move(file.header), file.content).status();
+}
+
+// The form of OpenAI's functions: {"name", "description", "parameters"}.
+Status AddTools(const std::string& file, v1::RunRequest& request) {
+  ASSIGN_OR_RETURN(const std::string text, ReadHostFile(file, kMiB));
+  ASSIGN_OR_RETURN(const json::value tools, ParseJson(WithoutByteOrderMark(text)));
+  if (!tools.is_array()) return InvalidArgument("it must hold a list");
+  for (const json::value& given : tools.get_array()) {
+    v1::CallerTool& tool = *request.add_tools();
+    tool.set_name(std::string(StringOf(Member(given, "name"))));
+    tool.set_description(std::string(StringOf(Member(given, "description"))));
+    if (!Member(given, "parameters").is_null())
+      tool.set_parameters(json::serialize(Member(given, "parameters")));
+    tool.set_skill_only(Member(given, "skill_only") == true);
+  }
+  return OkStatus();
+}
+
+// All but the message.
+StatusOr<v1::RunRequest> PrepareRequest(const AgentClient& agent, const RunOptions& options) {
+  v1::RunRequest request;
+  request.set_agent(options.agent);
+  request.set_thread_id(options.thread.empty() ? RandomId("thread-") : options.thread);
+  request.mutable_pinned_skills()->Add(options.skills.begin(), options.skills.end());
+  request.set_reload_skills(options.reload_skills);
+  request.set_if_busy(options.if_busy == "queue"       ? v1::IF_BUSY_QUEUE
+                      : options.if_busy == "interrupt" ? v1::IF_BUSY_INTERRUPT
+                                                       : v1::IF_BUSY_REJECT);
+  if (options.max_steps > 0) request.mutable_budget()->set_max_steps(options.max_steps);
+  if (options.max_total_tokens > 0)
+    request.mutable_budget()->set_max_total_tokens(options.max_total_tokens);
+  if (options.max_seconds > 0)
+    *request.mutable_budget()->mutable_max_time() = ToProto(absl::Seconds(options.max_seconds));
+  if (!options.tools.empty())
+    RETURN_IF_ERROR(Annotate(AddTools(options.tools, request), "--tools " + options.tools));
+  for (const std::string& path : options.deletions) {
+    v1::RequestFile& file = *request.add_files();
+    file.set_path(path);
+    file.set_delete_(true);
+  }
+  for (const std::string& file : options.files)
+    RETURN_IF_ERROR(Annotate(SendFile(agent, file, options, request), "--file " + file));
+  return request;
+}
+
+}  // namespace
+
+StatusOr<int> Run(const RunOptions& options) {
+  ASSIGN_OR_RETURN(std::string message, ReadPrompt(options.prompt));
+  ASSIGN_OR_RETURN(const auto follower, RunFollower::Create(options.json));
+  ASSIGN_OR_RETURN(v1::RunRequest request, PrepareRequest(follower->agent(), options));
+  request.set_message(std::move(message));
+  RETURN_IF_ERROR(follower->Start(request, options.detach));
+  if (options.detach && !options.json) PrintLine(request.thread_id());
+  RETURN_IF_ERROR(follower->Settle(CanAsk() && !options.json && options.prompt != "-"));
+  return kSuccess;
+}
+
+StatusOr<int> Chat(const RunOptions& options) {
+  ASSIGN_OR_RETURN(const auto follower, RunFollower::Create(false));
+  ASSIGN_OR_RETURN(v1::RunRequest request, PrepareRequest(follower->agent(), options));
+  PrintNote(
+      fmt::format("thread {}. /NAME pins a skill. :skills lists them, :reload loads them again, "
+                  "and :quit or Ctrl-D leaves.",
+                  request.thread_id()));
+  v1::GetThreadRequest thread;
+  thread.set_thread_id(request.thread_id());
+  int status = kSuccess;
+  if (const auto found = follower->agent().Call(&AgentClient::Stub::GetThread, thread);
+      found.ok() && found->thread().paused_sequence() > 0) {
+    follower->NotePause(*found);
+    status = Report(follower->Settle(true));
+  }
+
+  for (StatusOr<std::string> line; (line = AskLine("you: ")).ok() && Trim(*line) != ":quit";) {
+    if (Trim(*line) == ":skills") {
+      Report(ListThreadSkills({.thread = request.thread_id()}).status());
+    } else if (Trim(*line) == ":reload") {
+      request.set_reload_skills(true);
+      PrintNote("The next message loads the skills again.");
+    } else if (!Trim(*line).empty()) {
+      request.set_message(*line);
+      const Status ran = follower->Start(request);
+      status = Report(ran.ok() ? follower->Settle(true) : ran);
+      if (!follower->was_accepted()) continue;
+      // These were for the first message that was taken.
+      request.clear_files();
+      request.clear_pinned_skills();
+      request.clear_reload_skills();
+    }
+  }
+  return status;
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,187 @@
+#include "cli/agent/run_printer.h"
+
+#include <utility>
+#include <vector>
+
+#include "cli/agent/decisions.h"
+#include "cli/terminal.h"
+#include "common/attest/release.h"
+#include "common/base/json.h"
+#include "common/base/proto.h"
+#include "common/base/text.h"
+#include "common/skill/diagnostic.h"
+
+namespace deft::cli {
+namespace {
+
+constexpr size_t kLineCharacters = 200;
+constexpr size_t kOutputLines = 6;
+
+std::string Label(const v1::LoadedSkill& skill) {
+  return skill.name() + (skill.signed_() ? "@" + skill.version() : " (unsigned)");
+}
+
+std::string Describe(const v1::ModelRetried& retried) {
+  if (!retried.fallback_model().empty())
+    return fmt::format("falling back on the model {}: {}", retried.fallback_model(),
+                       retried.cause());
+  const absl::Duration delay = absl::Ceil(FromProto(retried.delay()), absl::Milliseconds(100));
+  return fmt::format("trying the model again in {}: {}", absl::FormatDuration(delay),
+                     retried.cause());
+}
+
+std::string_view Box(v1::TodoStatus status) {
+  return status == v1::TODO_STATUS_COMPLETED     ? "[x]"
+         : status == v1::TODO_STATUS_IN_PROGRESS ? "[>]"
+                                                 : "[ ]";
+}
+
+}  // namespace
+
+void RunPrinter::Show(const v1::RunResponse& update) {
+  if (update.has_queued_run_id()) {
+    PrintNote(fmt::format("{} is queued", update.queued_run_id()));
+    return;
+  }
+  if (update.has_delta()) {
+    PrintText(update.delta().text());
+    text_shown_ += update.delta().text();
+    return;
+  }
+  const v1::Event& event = update.event();
+  const std::string& task = event.parent_call_id();
+  if (!task.empty() && !margins_.contains(task)) {
+    const std::string& name = event.subagent_started().name();
+    margins_.emplace(
+        task, fmt::format("  [{} {}] ", name.empty() ? "subagent" : name, margins_.size() + 1));
+  }
+  margin_ = task.empty() ? "" : margins_[task];
+  if (event.has_assistant_message()) ShowReply(event.assistant_message());
+  EndText();
+  ShowEvent(event, update.thread_id());
+}
+
+void RunPrinter::Note(std::string_view line) const { PrintNote(margin_ + std::string(line)); }
+
+void RunPrinter::ShowEvent(const v1::Event& event, const std::string& thread_id) {
+  for (const v1::Diagnostic& diagnostic : event.memory_loaded().diagnostics())
+    Note(FormatDiagnostic(diagnostic));
+  for (const v1::Todo& todo : event.todos_changed().todos())
+    Note(fmt::format("{} {}", Box(todo.status()), todo.content()));
+  for (int i = 0; i < event.run_paused().calls_size(); ++i)
+    ShowPendingCall(event.run_paused().calls(i), i + 1);
+  if (event.has_user_message() && shows_users_ && margin_.empty()) {
+    PrintText(fmt::format("you: {}\n", Trim(event.user_message().text())));
+  } else if (event.has_skills_loaded()) {
+    ShowSkills(event.skills_loaded());
+  } else if (event.has_tool_result()) {
+    ShowResult(event.tool_result());
+  } else if (event.has_skill_activated()) {
+    const v1::LoadedSkill& skill = event.skill_activated().skill();
+    Note(fmt::format("{} {} {} from {}",
+                     event.skill_activated().call_id().empty() ? "pinned" : "activated",
+                     Label(skill), ShortDigest(skill.digest()), skill.source()));
+  } else if (event.has_skill_revoked()) {
+    Note(fmt::format("warning: {} has been revoked, and its text has left the conversation: {}",
+                     Label(event.skill_revoked().skill()), event.skill_revoked().reason()));
+  } else if (event.has_model_retried()) {
+    Note(Describe(event.model_retried()));
+  } else if (event.has_run_taken_over()) {
+    Note(event.run_taken_over().cause() + ", and the run goes on from its last event");
+  } else if (event.has_warning()) {
+    Note(FormatDiagnostic(event.warning()));
+  } else if (event.has_context_summarized()) {
+    Note("summarised the older messages, which are in " +
+         event.context_summarized().archive_path());
+  } else if (event.has_message_offloaded()) {
+    Note("the message is too large to send whole, and is in " + event.message_offloaded().path());
+  } else if (event.has_conversations_read()) {
+    Note("reading " + Plural(event.conversations_read().ranges_size(), "conversation"));
+  } else if (event.has_run_finished()) {
+    const v1::RunFinished& end = event.run_finished();
+    const uint64_t tokens = end.usage().input_tokens() + end.usage().output_tokens();
+    const std::string cause = end.error_message().empty() ? "" : "; " + end.error_message();
+    Note(fmt::format("{}: {}{}{}", event.run_id(), Plural(end.steps(), "step"),
+                     tokens > 0 ? ", " + Plural(tokens, "token") : "",
+                     shows_users_ ? cause : " in the thread " + thread_id));
+  }
+}
+
+void RunPrinter::ShowSkills(const v1::SkillsLoaded& loaded) {
+  if (std::exchange(catalog_shown_, loaded.catalog_digest()) == loaded.catalog_digest()) return;
+  for (const v1::Diagnostic& diagnostic : loaded.diagnostics()) {
+    if (diagnostic.severity() != v1::SEVERITY_NOTE) Note(FormatDiagnostic(diagnostic));
+  }
+  if (loaded.diagnostics_omitted() > 0)
+    Note(Plural(loaded.diagnostics_omitted(), "more diagnostic"));
+  std::vector<std::string> labels;
+  for (const v1::LoadedSkill& skill : loaded.skills()) labels.push_back(Label(skill));
+  Note(Abbreviate(fmt::format("{}{}{}", Plural(loaded.skill_count(), "skill"),
+                              labels.empty() ? "" : ": ", fmt::join(labels, ", ")),
+                  kLineCharacters));
+}
+
+// "read_file /workspace/a.md" for a call with one text argument, and otherwise its JSON.
+void RunPrinter::ShowCall(const v1::ToolCall& call) const {
+  const json::value arguments = ParseJson(call.arguments()).value_or(nullptr);
+  std::string_view shown = call.arguments();
+  if (arguments.is_object() && arguments.get_object().size() == 1) {
+    const json::value& only = arguments.get_object().begin()->value();
+    if (only.is_string()) shown = StringOf(only);
+  }
+  Note(Abbreviate(fmt::format("> {} {}", call.name(), ReplaceAll(shown, "\n", "\\n")),
+                  kLineCharacters));
+}
+
+void RunPrinter::ShowResult(const v1::ToolResult& result) const {
+  if (result.has_file_read()) {
+    Note(fmt::format("< read {} ({})", result.file_read().path(),
+                     Plural(result.file_read().size(), "byte")));
+    return;
+  }
+  // The last line of a result is its verdict, such as an exit code.
+  const std::vector<std::string_view> lines = SplitLines(result.content());
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (i < kOutputLines || i + 1 == lines.size()) {
+      Note(fmt::format("< {}", Abbreviate(ReplaceAll(lines[i], "\t", " "), kLineCharacters)));
+    } else if (i == kOutputLines) {
+      Note("< … " + Plural(lines.size() - kOutputLines - 1, "more line"));
+    }
+  }
+}
+
+void RunPrinter::ShowReply(const v1::AssistantMessage& reply) {
+  if (margin_.empty()) {
+    // Deltas can be missed, and the message has the whole text.
+    if (!reply.text().starts_with(text_shown_)) EndText();
+    PrintText(std::string_view(reply.text()).substr(text_shown_.size()));
+    text_shown_ = reply.text();
+    EndText();
+  }
+  if (reply.stop_reason() == v1::STOP_REASON_LENGTH) {
+    Note("warning: the model reached its output limit, so this reply is cut short");
+  } else if (reply.stop_reason() == v1::STOP_REASON_CONTENT_FILTER) {
+    Note("warning: the provider's content filter withheld some or all of this reply");
+  } else if (reply.text().empty() && reply.tool_calls().empty()) {
+    Note("warning: the model's reply is empty");
+  }
+  for (const v1::ToolCall& call : reply.tool_calls()) ShowCall(call);
+}
+
+void RunPrinter::ShowReceipt(const v1::Receipt& receipt) const {
+  std::string mounted = Plural(receipt.skill_count(), "skill");
+  if (receipt.skill_count() == 1 && receipt.skills_size() == 1 && receipt.skills(0).has_release()) {
+    const v1::Release& release = receipt.skills(0).release();
+    mounted = fmt::format("{} {}", VersionName(release), ShortDigest(release.digest()));
+  }
+  Note(fmt::format("receipt verified: {} mounted, exit code {}, {} changed", mounted,
+                   receipt.outcome().exit_code(),
+                   Plural(receipt.outcome().changes_size(), "path")));
+}
+
+void RunPrinter::EndText() {
+  if (!text_shown_.empty() && !text_shown_.ends_with('\n')) PrintText("\n");
+  text_shown_.clear();
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,14 @@
+// Names that mean something to both the agent service and its clients.
+#pragma once
+
+#include <string_view>
+
+namespace deft {
+
+inline constexpr std::string_view kConsolidationThread = "deft.consolidation";
+inline constexpr std::string_view kTrialThreadPrefix = "deft.trial-";
+
+// The source of skills that holds the one on trial.
+inline constexpr std::string_view kTrialSource = "evaluation";
+
+}  // namespace deft

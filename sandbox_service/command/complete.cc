@@ -1,0 +1,91 @@
+#include "sandbox_service/command/complete.h"
+
+#include <algorithm>
+#include <set>
+#include <string>
+
+#include "common/attest/receipt.h"
+#include "common/base/limits.h"
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "sandbox_service/jail/runtime.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr size_t kMaxCommandBytes = 120 * kKiB;  // Linux takes 128 KiB in one argument.
+constexpr size_t kMaxArguments = 4096;
+constexpr size_t kMaxIdBytes = 256;
+constexpr int kMaxMounts = 16;
+constexpr int kMaxIndexes = 64;
+
+Status CheckArguments(const v1::Command& command) {
+  if ((command.argv().empty() && command.script().empty()) == command.shell().empty()) {
+    return InvalidArgument("a command needs either shell, or argv or script, and not both");
+  }
+  if (const std::string& script = command.script(); !script.empty()) {
+    if (!script.starts_with('/')) return InvalidArgument("script must be an absolute path");
+    RETURN_IF_ERROR(Annotate(CheckRelativePath(script.substr(1)), "script"));
+  }
+  const std::vector<std::string> arguments = ArgumentsOf(command);
+  size_t bytes = 0;
+  for (const std::string& argument : arguments) {
+    if (argument.find('\0') != std::string::npos) return InvalidArgument("the command holds a NUL");
+    bytes += argument.size();
+  }
+  if (bytes > kMaxCommandBytes || arguments.size() > kMaxArguments) {
+    return InvalidArgument(
+        "the command is over the limit of 120 KiB or 4,096 arguments; put it in a file, and run "
+        "that");
+  }
+  return OkStatus();
+}
+
+Status CompleteMounts(v1::Command& command) {
+  if (command.mounts_size() > kMaxMounts) return InvalidArgument("there are more than 16 mounts");
+  std::set<std::string> paths;
+  size_t read_only_paths = 0;
+  for (const v1::Mount& mount : command.mounts()) {
+    const std::string& path = mount.path();
+    if (!path.starts_with('/') || !CheckFileName(path.substr(1)).ok()) {
+      return InvalidArgument("a mount's path must be one name under /, not {}", Quote(path));
+    }
+    if (Runtime::Occupies(path) || path == kSkillsPath || !paths.insert(path).second) {
+      return InvalidArgument("the path {} is taken, so no mount can go there", Quote(path));
+    }
+    read_only_paths += mount.read_only_paths_size();
+  }
+  if (read_only_paths > kMaxReadOnlyPaths)
+    return InvalidArgument("there are more than 256 read-only paths");
+  if (!paths.contains(std::string(kWorkspacePath))) {
+    v1::Mount& workspace = *command.add_mounts();
+    workspace.set_path(std::string(kWorkspacePath));
+    workspace.set_writable(true);
+  }
+  return OkStatus();
+}
+
+// A field that this version does not know may be a restriction, which it must not pass over.
+Status CheckUnderstood(const google::protobuf::Message& message) {
+  if (message.GetReflection()->GetUnknownFields(message).empty()) return OkStatus();
+  return InvalidArgument("the {} has a field that this sandbox does not know",
+                         message.GetTypeName());
+}
+
+}  // namespace
+
+StatusOr<v1::Command> CompleteCommand(v1::Command command) {
+  RETURN_IF_ERROR(CheckUnderstood(command));
+  RETURN_IF_ERROR(CheckUnderstood(command.limits()));
+  for (const v1::Mount& mount : command.mounts()) RETURN_IF_ERROR(CheckUnderstood(mount));
+  RETURN_IF_ERROR(CheckArguments(command));
+  RETURN_IF_ERROR(CompleteMounts(command));
+  if (command.index_digests_size() > kMaxIndexes)
+    return InvalidArgument("there are over 64 indexes");
+  if (std::max(command.run_id().size(), command.call_id().size()) > kMaxIdBytes) {
+    return InvalidArgument("run_id or call_id is over 256 bytes");
+  }
+  return command;
+}
+
+}  // namespace deft::sandbox

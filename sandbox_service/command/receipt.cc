@@ -1,0 +1,42 @@
+#include "sandbox_service/command/receipt.h"
+
+#include "common/attest/receipt.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr size_t kMaxSkillsInReceipt = 100;
+
+void ListSkills(const SkillMount& mount, const Purpose& purpose, v1::Receipt& receipt) {
+  receipt.set_skill_count(mount.skills().size());
+  if (mount.skills().size() <= kMaxSkillsInReceipt) {
+    receipt.mutable_skills()->Add(mount.skills().begin(), mount.skills().end());
+    return;
+  }
+  for (const std::string& name : purpose.skills) {
+    if (const v1::ReceiptSkill* skill = mount.Find(name)) *receipt.add_skills() = *skill;
+  }
+}
+
+}  // namespace
+
+v1::Receipt BeginReceipt(const Caller& caller, const v1::Command& command, const Purpose& purpose,
+                         const Plan& plan, const SkillMount* skills) {
+  v1::Receipt receipt;
+  receipt.set_tenant(caller.tenant);
+  receipt.set_user(caller.user);
+  receipt.set_via_agent(caller.via_agent);
+  receipt.set_via_registry(caller.via_registry);
+  receipt.set_run_id(command.run_id());
+  receipt.set_call_id(command.call_id());
+  receipt.set_command_digest(CommandDigest(ArgumentsOf(command)).text());
+  receipt.set_skill_set_digest(command.skill_set_digest());
+  if (skills != nullptr) ListSkills(*skills, purpose, receipt);
+  *receipt.mutable_inputs() = command.mounts();
+  receipt.set_runtime(plan.runtime->name());
+  *receipt.mutable_limits() = plan.limits;
+  *receipt.mutable_grants() = plan.Announce().grants();
+  return receipt;
+}
+
+}  // namespace deft::sandbox

@@ -1,0 +1,157 @@
+#include "sandbox_service/jail/runtime.h"
+
+#include <algorithm>
+#include <array>
+#include <system_error>
+#include <utility>
+
+#include <re2/re2.h>
+
+#include "common/base/text.h"
+#include "common/files/path.h"
+#include "sandbox_service/jail/init/protocol.h"
+
+namespace deft::sandbox {
+namespace {
+
+constexpr std::array<std::string_view, 6> kBesideUsr = {"/bin",   "/sbin",  "/lib",
+                                                        "/lib32", "/lib64", "/libx32"};
+constexpr std::array<std::string_view, 8> kOwnFolders = {"/usr",  "/etc", "/opt", "/node_modules",
+                                                         "/proc", "/dev", "/tmp", "/.deft"};
+
+// How the programs in /usr find each other, their libraries, certificate authorities and fonts.
+// None of it is private.
+constexpr std::array<std::string_view, 9> kPublicEtc = {
+    "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/fonts",
+    "/etc/mime.types",   "/etc/protocols",   "/etc/services",  "/etc/os-release"};
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kOwnEtc = {{
+    {"passwd", "sandbox:x:1000:1000::/tmp:/bin/bash\n"},
+    {"group", "sandbox:x:1000:\n"},
+    {"hosts", "127.0.0.1 localhost sandbox\n"},
+}};
+
+fs::path Under(const fs::path& root, std::string_view absolute) {
+  return root / absolute.substr(1);
+}
+
+// A link counts, wherever it leads: only in the jail does it lead to the right place.
+fs::file_status Look(const fs::path& path) {
+  std::error_code absent;
+  return fs::symlink_status(path, absent);
+}
+
+}  // namespace
+
+Status CheckVariableName(std::string_view name) {
+  static const RE2 kName("[A-Za-z_][A-Za-z0-9_]*");
+  if (RE2::FullMatch(name, kName)) return OkStatus();
+  return InvalidArgument("{} cannot be the name of a variable", Quote(name));
+}
+
+Status Runtime::WriteSharedFiles(const fs::path& scratch) {
+  RETURN_IF_ERROR(MakeHostFolder(scratch / "shared/bin"));
+  RETURN_IF_ERROR(WriteHostFile(scratch / "shared/init", init::Program(), 0500));
+  // Skills say `python`, which Debian does not have.
+  fs::create_symlink("/usr/bin/python3", scratch / "shared/bin/python");
+  for (const auto& [name, content] : kOwnEtc)
+    RETURN_IF_ERROR(WriteHostFile(scratch / name, content));
+  return OkStatus();
+}
+
+StatusOr<Runtime> Runtime::Create(std::string name, const v1::RuntimeConfig& config,
+                                  const fs::path& scratch) {
+  Runtime runtime;
+  runtime.name_ = std::move(name);
+  const fs::path root = config.root_dir();
+  const auto holds = [&](std::string_view path) {
+    return !root.empty() && fs::exists(Look(Under(root, path)));
+  };
+  if (!root.empty() && !holds("/usr") && !holds("/opt") && !holds("/node_modules")) {
+    return InvalidArgument("{} has no usr, opt or node_modules that the service's account can read",
+                           root.string());
+  }
+  const fs::path system = holds("/usr") ? root : "/";
+  runtime.AddSystem(system);
+  runtime.AddEtc(system, holds("/usr") && holds("/etc"), scratch);
+  for (const std::string& path : config.etc()) {
+    RETURN_IF_ERROR(Annotate(CheckRelativePath(path), "etc"));
+    if (!fs::exists(Look(JoinPath("/etc", path))))
+      return InvalidArgument("there is no /etc/{}", path);
+    runtime.binds_.push_back({JoinPath("/etc", path), JoinPath("/etc", path)});
+  }
+  for (const char* packages : {"/opt", "/node_modules"}) {
+    if (holds(packages)) runtime.binds_.push_back({Under(root, packages), packages});
+  }
+  runtime.binds_.push_back({scratch / "shared", "/.deft"});
+
+  std::vector<std::string_view> path;
+  for (const std::string_view folder : {"/opt/bin", "/opt/python/bin", "/node_modules/.bin"}) {
+    if (holds(folder)) path.push_back(folder);
+  }
+  path.emplace_back("/usr/local/bin:/usr/bin:/bin");
+  if (runtime.Has("/usr/bin/python3")) path.emplace_back("/.deft/bin");
+  // Python is told to leave no cache files among the results, and to write its output at once, so
+  // that a limit loses none. Numerical libraries would start a thread for each of the host's cores.
+  runtime.environment_ = {{"PATH", Join(path, ":")}, {"HOME", "/tmp"},
+                          {"USER", "sandbox"},       {"LANG", "C.UTF-8"},
+                          {"PYTHONUNBUFFERED", "1"}, {"PYTHONDONTWRITEBYTECODE", "1"},
+                          {"OMP_NUM_THREADS", "2"},  {"PWD", std::string(kWorkspacePath)}};
+  if (holds("/opt/python")) runtime.environment_["PYTHONPATH"] = "/opt/python";
+  if (holds("/opt/preload.cjs"))
+    runtime.environment_["NODE_OPTIONS"] = "--require /opt/preload.cjs";
+  for (const auto& [variable, value] : config.env()) {
+    RETURN_IF_ERROR(CheckVariableName(variable));
+    if (FindNonText(value)) return InvalidArgument("the value of {} is not text", variable);
+    runtime.environment_[variable] = value;
+  }
+  return runtime;
+}
+
+void Runtime::AddSystem(const fs::path& root) {
+  binds_.push_back({root / "usr", "/usr"});
+  for (const std::string_view name : kBesideUsr) {
+    const fs::path path = Under(root, name);
+    if (fs::is_symlink(Look(path))) links_.emplace(name, fs::read_symlink(path));
+    if (fs::is_directory(Look(path))) binds_.push_back({path, std::string(name)});
+  }
+}
+
+void Runtime::AddEtc(const fs::path& root, bool is_own, const fs::path& scratch) {
+  if (is_own) binds_.push_back({root / "etc", "/etc"});
+  for (const std::string_view path : kPublicEtc) {
+    std::error_code absent;
+    if (!is_own && fs::exists(Under(root, path), absent))
+      binds_.push_back({Under(root, path), std::string(path)});
+  }
+  for (const auto& [name, content] : kOwnEtc) {
+    if (!is_own || fs::is_regular_file(Look(root / "etc" / name)))
+      binds_.push_back({scratch / name, JoinPath("/etc", name)});
+  }
+}
+
+bool Runtime::Occupies(std::string_view path) {
+  return std::ranges::count(kBesideUsr, path) + std::ranges::count(kOwnFolders, path) > 0;
+}
+
+bool Runtime::Exposes(const fs::path& host_path) const {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(host_path, error);
+  return std::ranges::any_of(binds_, [&](const Bind& bind) {
+    const fs::path source = fs::weakly_canonical(bind.source, error);
+    return real == source || IsBelow(real.native(), source.native());
+  });
+}
+
+bool Runtime::Has(std::string_view path) const {
+  std::string plain = fs::path(path).lexically_normal();
+  for (const auto& [link, target] : links_) {
+    if (IsBelow(plain, link)) plain = (fs::path("/") / target).native() + plain.substr(link.size());
+  }
+  return std::ranges::any_of(binds_, [&](const Bind& bind) {
+    return IsBelow(plain, bind.target) &&
+           fs::exists(Look(Under(bind.source, plain.substr(bind.target.size()))));
+  });
+}
+
+}  // namespace deft::sandbox

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include <absl/time/time.h>
+
+#include "common/attest/trust.h"
+#include "common/crypto/keys.h"
+#include "deft/v1/config.pb.h"
+#include "sandbox_service/command/limit_policy.h"
+#include "sandbox_service/grants/grant_table.h"
+#include "sandbox_service/grants/proxy.h"
+#include "sandbox_service/jail/runtime.h"
+
+namespace deft::sandbox {
+
+// All of the configuration that the service's own account may be unable to read.
+struct Settings {
+  static StatusOr<Settings> Load(const v1::Config& config);
+
+  uint64_t max_cache_bytes() const;
+  absl::Duration cache_idle_timeout() const;
+
+  // INVALID_ARGUMENT: a command in one of `runtimes` could read `cache`, a key or a secret.
+  Status CheckHidden(const fs::path& cache, const std::vector<Runtime>& runtimes) const;
+
+  v1::SandboxConfig config;
+  SigningKey key;
+  Trust trust;
+  LimitPolicy limits;
+  GrantTable grants;
+  NetworkRules network;
+};
+
+}  // namespace deft::sandbox

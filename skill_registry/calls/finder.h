@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/limits.h"
+#include "common/base/lru_cache.h"
+#include "common/search/skill_search.h"
+#include "skill_registry/access/namespaces.h"
+
+namespace deft::registry {
+
+// Serves SearchSkills, whose contract registry.proto gives. Thread-safe.
+class Finder {
+ public:
+  Finder(const Namespaces& namespaces, SkillSearch& search, Workers& tasks)
+      : namespaces_(namespaces), search_(search), tasks_(tasks) {}
+
+  StatusOr<v1::SearchSkillsResponse> Search(const Caller& caller,
+                                            const v1::SearchSkillsRequest& request);
+
+ private:
+  // The latest skills of some namespaces, at one moment.
+  struct Library {
+    std::vector<v1::VersionId> versions;  // By their places in the corpus.
+    SearchCorpus corpus;
+  };
+
+  StatusOr<std::shared_ptr<const Library>> Open(const Caller& caller,
+                                                const v1::SearchSkillsRequest& request);
+  StatusOr<Library> Gather(const Caller& caller, const std::vector<std::string>& names) const;
+  StatusOr<SkillText> TextOf(const Caller& caller, const v1::VersionId& id, bool with_body) const;
+
+  const Namespaces& namespaces_;
+  SkillSearch& search_;
+  Workers& tasks_;
+  Workers scorers_{2};
+  LruCache<std::shared_ptr<const Library>> libraries_{kCachedSkills};  // Weighed in skills.
+};
+
+}  // namespace deft::registry

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "skill_registry/access/namespaces.h"
+
+namespace deft::registry {
+
+// What can happen to a version once it is released. registry.proto gives the contracts.
+// Thread-safe.
+class Releases {
+ public:
+  explicit Releases(const Namespaces& namespaces) : namespaces_(namespaces) {}
+
+  StatusOr<v1::Skill> Tag(const Caller& caller, const v1::TagSkillRequest& request) const;
+  StatusOr<v1::Skill> Deprecate(const Caller& caller,
+                                const v1::DeprecateSkillRequest& request) const;
+  StatusOr<v1::Skill> Revoke(const Caller& caller, const v1::RevokeSkillRequest& request) const;
+  StatusOr<v1::RevokeKeyResponse> RevokeKey(const Caller& caller,
+                                            const v1::RevokeKeyRequest& request) const;
+
+ private:
+  // `version` is the released or revoked one that `id` names, or empty if it names none.
+  using Step =
+      std::function<Status(NamespaceWriter&, v1::Skill& skill, const v1::SkillVersion& version)>;
+
+  StatusOr<v1::Skill> Change(const Caller& caller, const v1::VersionId& id, Right right,
+                             const Step& step) const;
+
+  const Namespaces& namespaces_;
+};
+
+}  // namespace deft::registry

@@ -1,0 +1,178 @@
+#include "skill_registry/lifecycle/transitions.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include <absl/time/clock.h>
+
+#include "common/attest/release.h"
+#include "common/attest/statement.h"
+#include "common/base/proto.h"
+#include "skill_registry/access/policy.h"
+#include "skill_registry/lifecycle/blockers.h"
+#include "skill_registry/lifecycle/versioning.h"
+
+namespace deft::registry {
+namespace {
+
+v1::Review ReviewOf(const NamespaceId& id, const v1::SkillVersion& version, std::string_view sbom) {
+  v1::Review review;
+  *review.mutable_release() = ReleaseOf(id, version);
+  review.mutable_submission()->set_user(version.submitter());
+  *review.mutable_submission()->mutable_time() = version.create_time();
+  *review.mutable_origin() = version.origin();
+  *review.mutable_approvals() = version.approvals();
+  for (const v1::ScanFinding& finding : version.gate().findings()) {
+    if (!finding.has_waiver()) continue;
+    v1::Review::Waiver& waiver = *review.add_waivers();
+    waiver.set_rule(finding.rule());
+    waiver.set_file(finding.file());
+    waiver.set_line(finding.line());
+    *waiver.mutable_act() = finding.waiver();
+  }
+  review.set_tests_passed(version.gate().tests().passed());
+  review.set_evaluation_passed(version.gate().evaluation().passed());
+  review.set_sbom_digest(Digest::Of(sbom).text());
+  *review.mutable_release_time() = ToProto(absl::Now());
+  return review;
+}
+
+}  // namespace
+
+v1::Act ActOf(const NamespaceWriter& space, std::string_view reason) {
+  v1::Act act;
+  act.set_user(space.actor().user);
+  *act.mutable_time() = ToProto(absl::Now());
+  act.set_reason(std::string(reason));
+  return act;
+}
+
+v1::Release ReleaseOf(const NamespaceId& id, const v1::SkillVersion& version) {
+  v1::Release release;
+  release.set_tenant(id.tenant);
+  release.set_namespace_(id.name);
+  release.set_name(version.name());
+  release.set_version(version.version());
+  release.set_digest(version.digest());
+  return release;
+}
+
+Status SaveOrRelease(NamespaceWriter& space, const v1::NamespacePolicy& policy,
+                     const SigningKey& key, v1::SkillVersion& version) {
+  if (v1::SkillVersion judged = WithBlockers(version, policy); !judged.blockers().empty()) {
+    RETURN_IF_ERROR(space.PutVersion(version));
+    version = std::move(judged);
+    return OkStatus();
+  }
+  ASSIGN_OR_RETURN(const std::string sbom, space.GetSbom(version));
+  version.set_state(v1::VERSION_STATE_RELEASED);
+  AddSignature(*version.mutable_release(), key);
+  *version.mutable_review() = SignReview(ReviewOf(space.id(), version, sbom), key);
+  RETURN_IF_ERROR(space.PutVersion(version));
+
+  ASSIGN_OR_RETURN(v1::Skill skill, space.SkillOrEmpty(version.name()));
+  AddVersion(skill, version);
+  RETURN_IF_ERROR(SaveSkill(space, skill));
+  return space.Log("release", &version, "");
+}
+
+Status SaveResigned(NamespaceWriter& space, const v1::SkillVersion& version) {
+  RETURN_IF_ERROR(space.PutVersion(version));
+  if (version.state() != v1::VERSION_STATE_RELEASED) return OkStatus();
+  ASSIGN_OR_RETURN(v1::Skill skill, space.GetSkill(version.name()));
+  for (v1::IndexedVersion& listed : *skill.mutable_versions()) {
+    if (listed.version() == version.version()) listed.set_revision(listed.revision() + 1);
+  }
+  return space.PutSkill(skill);
+}
+
+StatusOr<std::vector<v1::VersionId>> Revoke(
+    NamespaceWriter& space, std::string_view name,
+    const std::function<bool(const v1::IndexedVersion&)>& is_doomed, const v1::Act& act) {
+  ASSIGN_OR_RETURN(v1::Skill skill, space.SkillOrEmpty(name));
+  std::set<std::string> digests;
+  for (const v1::IndexedVersion& listed : skill.versions()) {
+    if (is_doomed(listed)) digests.insert(listed.digest());
+  }
+  std::vector<v1::SkillVersion> revoked;
+  for (v1::IndexedVersion& listed : *skill.mutable_versions()) {
+    if (listed.revoked() || !digests.contains(listed.digest())) continue;
+    listed.set_revoked(true);
+    listed.set_revocation_reason(act.reason());
+    ASSIGN_OR_RETURN(revoked.emplace_back(), space.GetVersion(name, listed.version()));
+  }
+  std::vector<v1::VersionId> ids;
+  if (revoked.empty()) return ids;
+  MoveLatestOffRevoked(skill);
+  RETURN_IF_ERROR(SaveSkill(space, skill));
+  for (v1::SkillVersion& version : revoked) {
+    ids.push_back(IdOf(version));
+    version.set_state(v1::VERSION_STATE_REVOKED);
+    *version.mutable_revocation() = act;
+    RETURN_IF_ERROR(space.PutVersion(version));
+    RETURN_IF_ERROR(space.Log("revoke", &version, act.reason()));
+  }
+  ASSIGN_OR_RETURN(std::vector<v1::SkillVersion> pending, space.PendingOf(name));
+  for (v1::SkillVersion& version : pending) {
+    if (digests.contains(version.digest())) RETURN_IF_ERROR(Reject(space, version, act));
+  }
+  return ids;
+}
+
+StatusOr<std::vector<v1::VersionId>> RevokeKey(NamespaceWriter& space,
+                                               const v1::NamespacePolicy& policy,
+                                               const std::string& key_id,
+                                               const std::string& reason) {
+  std::vector<v1::VersionId> revoked;
+  if (std::ranges::count(space.record().revoked_key_ids(), key_id) > 0) return revoked;
+  space.mutable_record().add_revoked_key_ids(key_id);
+  std::vector<v1::SkillVersion> signed_by_it;
+  RETURN_IF_ERROR(space.ForEachVersion([&](v1::SkillVersion version) {
+    if (std::ranges::count(version.publisher_key_ids(), key_id) > 0)
+      signed_by_it.push_back(std::move(version));
+    return true;
+  }));
+  std::vector<v1::VersionId> unvouched;
+  for (v1::SkillVersion& version : signed_by_it) {
+    RemoveSignature(*version.mutable_release(), key_id);
+    EraseIf(*version.mutable_publisher_key_ids(),
+            [&](const std::string& id) { return id == key_id; });
+    RETURN_IF_ERROR(SaveResigned(space, version));
+    const bool is_vouched_for =
+        std::ranges::any_of(version.publisher_key_ids(),
+                            [&](const std::string& id) { return IsPublisherKey(policy, id); });
+    if (version.state() == v1::VERSION_STATE_RELEASED && !is_vouched_for)
+      unvouched.push_back(IdOf(version));
+  }
+  RETURN_IF_ERROR(space.Log("revoke-key", nullptr, fmt::format("{}: {}", key_id, reason)));
+
+  const v1::Act act = ActOf(space, "its publisher's key is revoked: " + reason);
+  for (const v1::VersionId& id : unvouched) {
+    const auto is_it = [&](const v1::IndexedVersion& listed) {
+      return listed.version() == id.version();
+    };
+    ASSIGN_OR_RETURN(const auto gone, Revoke(space, id.name(), is_it, act));
+    revoked.insert(revoked.end(), gone.begin(), gone.end());
+  }
+  return revoked;
+}
+
+Status Reject(NamespaceWriter& space, v1::SkillVersion& version, const v1::Act& act) {
+  version.set_state(v1::VERSION_STATE_REJECTED);
+  *version.mutable_rejection() = act;
+  RETURN_IF_ERROR(space.PutVersion(version));
+  return space.Log("reject", &version, act.reason());
+}
+
+Status SaveSkill(NamespaceWriter& space, v1::Skill& skill) {
+  const auto latest = skill.tags().find(kLatestTag);
+  ASSIGN_OR_RETURN(const v1::SkillVersion shown,
+                   space.GetVersion(skill.name(), latest != skill.tags().end()
+                                                      ? latest->second
+                                                      : skill.versions().rbegin()->version()));
+  skill.set_description(shown.frontmatter().description());
+  return space.PutSkill(skill);
+}
+
+}  // namespace deft::registry

@@ -1,0 +1,45 @@
+// The steps in a version's life that change its namespace's index. Each is part of its caller's one
+// write, and logs itself.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/crypto/keys.h"
+#include "skill_registry/store/namespace.h"
+
+namespace deft::registry {
+
+v1::Act ActOf(const NamespaceWriter& space, std::string_view reason);
+
+v1::Release ReleaseOf(const NamespaceId& id, const v1::SkillVersion& version);
+
+// Stores a pending version, and releases it if nothing blocks it. This is the only way to a
+// release. Afterwards `version` has its blockers.
+Status SaveOrRelease(NamespaceWriter& space, const v1::NamespacePolicy& policy,
+                     const SigningKey& key, v1::SkillVersion& version);
+
+// Stores a version whose signatures have changed, so that caches fetch it again.
+Status SaveResigned(NamespaceWriter& space, const v1::SkillVersion& version);
+
+// Revokes the versions of `name` that `is_doomed`, and those with the same bytes. Pending ones with
+// those bytes are rejected. Returns those that were not revoked already.
+StatusOr<std::vector<v1::VersionId>> Revoke(
+    NamespaceWriter& space, std::string_view name,
+    const std::function<bool(const v1::IndexedVersion&)>& is_doomed, const v1::Act& act);
+
+// Bars a publisher's key, and takes its signatures off. Revokes each version that it signed and no
+// other key of `policy` did, and returns all that this revoked.
+StatusOr<std::vector<v1::VersionId>> RevokeKey(NamespaceWriter& space,
+                                               const v1::NamespacePolicy& policy,
+                                               const std::string& key_id,
+                                               const std::string& reason);
+
+Status Reject(NamespaceWriter& space, v1::SkillVersion& version, const v1::Act& act);
+
+// Stores `skill` with the description of whichever version now stands for it.
+Status SaveSkill(NamespaceWriter& space, v1::Skill& skill);
+
+}  // namespace deft::registry
