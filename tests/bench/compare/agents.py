@@ -40,6 +40,10 @@ def reads(bench):
         bench.model.follow(reading(4))
         runs = at_once * (20 if agent.name == "Deft" else 2)
         agent.run(max(runs, 160), at_once)
+        agent.run(5)
+        before = cpu_ms(agent.pids)
+        agent.run(30)
+        alone[agent.name] = [(cpu_ms(agent.pids) - before) / 30 / 5]
         for _ in range(ROUNDS):
             before, model_before = cpu_ms(agent.pids), cpu_ms(bench.model.pids)
             seconds = agent.run(runs, at_once)["seconds"]
@@ -47,10 +51,6 @@ def reads(bench):
             cpu.setdefault(agent.name, []).append((cpu_ms(agent.pids) - before) / runs / 5)
             if agent.name == "Deft":
                 model_share.append((cpu_ms(bench.model.pids) - model_before) / seconds / 10)
-        agent.run(5)
-        before = cpu_ms(agent.pids)
-        agent.run(30)
-        alone[agent.name] = [(cpu_ms(agent.pids) - before) / 30 / 5]
     yield Figure.of(f"Reads: CPU a step, {at_once} at once", "ms", cpu, at_most=1 / 30)
     yield Figure.of("Reads: CPU a step, alone", "ms", alone)
     yield Figure.of(f"Reads: runs a second, {at_once} at once", "", pace, at_least=25)
