@@ -1,10 +1,11 @@
 #include "agent_service/skills/library.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
 
-#include "agent_service/skills/sources/registry_source.h"
+#include "agent_service/skills/sources/registry_view.h"
 #include "common/base/text.h"
 
 namespace deft::agent {
@@ -17,7 +18,7 @@ constexpr size_t kCatalogWeight = 1'000;
 
 // PERMISSION_DENIED: `index` no longer vouches for it.
 Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, RegistryView& registry,
-                                  const VerifiedIndex& index, Diagnostics& diagnostics) {
+                                  const VerifiedIndex& index) {
   const v1::IndexedSkill* listed = index.FindSkill(loaded.name());
   if (listed == nullptr) co_return PermissionDenied("the registry no longer lists it");
   const auto version =
@@ -32,8 +33,19 @@ Task<SkillOrWhyNot> RestoreSigned(Run& run, const v1::LoadedSkill& loaded, Regis
   CO_ASSIGN_OR_RETURN(const auto snapshot,
                       co_await registry.Fetch(run, index, loaded.name(), *version));
   if (snapshot->skills.empty()) co_return PermissionDenied("it no longer loads");
-  NoteDeprecation(index, loaded.name(), *version, diagnostics);
   co_return snapshot->skills.front();
+}
+
+// A version can be deprecated after a catalogue is stored. These warnings come last and in one
+// order, so that a catalogue which is restored unchanged keeps its digest, and so its prompt.
+void RenewDeprecations(Resolution& resolution) {
+  const auto is_deprecation = [](const v1::Diagnostic& each) { return each.code() == kDeprecated; };
+  std::erase_if(resolution.shared_diagnostics, is_deprecation);
+  std::erase_if(resolution.private_diagnostics, is_deprecation);
+  for (const CatalogEntry& entry : resolution.entries) {
+    Diagnostics& list = resolution.DiagnosticsOf(entry.skill->is_hidden());
+    std::ranges::copy_if(entry.skill->warnings, std::back_inserter(list), is_deprecation);
+  }
 }
 
 }  // namespace
@@ -118,17 +130,13 @@ Task<StatusOr<Resolution>> SkillLibrary::ResolveAgain(
                                                record.shared_diagnostics().end()},
                         .private_diagnostics = {record.private_diagnostics().begin(),
                                                 record.private_diagnostics().end()}};
-  // The indexes say which are deprecated now.
-  std::erase_if(resolution.shared_diagnostics,
-                [](const v1::Diagnostic& each) { return each.code() == kDeprecated; });
   for (const Record::Entry& entry : record.entries()) {
     const ConfiguredSource& source = sources_.at(entry.source());
     if (std::ranges::count(sources, &source) == 0) continue;
     SkillOrWhyNot skill;
     if (entry.skill().signed_()) {
       skill = co_await RestoreSigned(run, entry.skill(), *registry_,
-                                     *indexes.at(entry.skill().namespace_()),
-                                     resolution.shared_diagnostics);
+                                     *indexes.at(entry.skill().namespace_()));
     } else {
       skill = co_await run.bulk().Run([&] {
         const std::string& path = entry.skill().path();
@@ -138,8 +146,9 @@ Task<StatusOr<Resolution>> SkillLibrary::ResolveAgain(
       });
     }
     if (absl::IsPermissionDenied(skill.status())) {
-      resolution.shared_diagnostics.push_back(Error(
-          entry.skill().path(), {"withdrawn", 0, MessageOf(skill.status()), "Reload the skills"}));
+      resolution.DiagnosticsOf(entry.skill().hidden())
+          .push_back(Error(entry.skill().path(),
+                           {"withdrawn", 0, MessageOf(skill.status()), "Reload the skills"}));
       continue;
     }
     CO_RETURN_IF_ERROR(Annotate(skill.status(), "cannot load " + entry.skill().path()));
@@ -179,6 +188,7 @@ Task<StatusOr<SkillLibrary::CatalogPtr>> SkillLibrary::Get(
 }
 
 StatusOr<SkillLibrary::CatalogPtr> SkillLibrary::Make(Run& run, Resolution resolution) const {
+  RenewDeprecations(resolution);
   Record record;
   record.set_settings_digest(settings_digest_);
   for (const auto* source : resolution.sources) record.add_sources(source - sources_.data());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "common/base/text.h"
@@ -20,6 +21,7 @@ class Resolver {
     result_.sources.push_back(&source);
     result_.shared_diagnostics.insert(result_.shared_diagnostics.end(),
                                       snapshot.diagnostics.begin(), snapshot.diagnostics.end());
+    ReportFaults(source, snapshot);
     for (size_t i = 0; i < source.include.size(); ++i) {
       if (std::ranges::any_of(snapshot.skills, [&](const auto& skill) {
             return source.include[i].Matches(skill->name());
@@ -36,7 +38,7 @@ class Resolver {
         result_.private_diagnostics.push_back(
             Note(name, {"excluded", 0, fmt::format("its {} is left out", Quote(skill->name())),
                         "See its `include` and `exclude`"}));
-      } else if (policy_.For(v1::OPERATION_READ, skill->path()) == v1::PERMISSION_MODE_DENY) {
+      } else if (IsDenied(*skill)) {
         result_.private_diagnostics.push_back(
             Note(name, {"denied", 0,
                         fmt::format("its {} is left out, because the agent may not read it",
@@ -73,6 +75,10 @@ class Resolver {
   }
 
  private:
+  bool IsDenied(const Skill& skill) const {
+    return policy_.For(v1::OPERATION_READ, skill.path()) == v1::PERMISSION_MODE_DENY;
+  }
+
   // A registry's source has done this already, to choose among versions.
   Status CheckPlatform(const Skill& skill) const {
     Diagnostics for_the_gate;
@@ -81,8 +87,18 @@ class Resolver {
   }
 
   void Report(const Skill& about, v1::Diagnostic diagnostic) {
-    (about.is_hidden() ? result_.private_diagnostics : result_.shared_diagnostics)
-        .push_back(std::move(diagnostic));
+    result_.DiagnosticsOf(about.is_hidden()).push_back(std::move(diagnostic));
+  }
+
+  void ReportFaults(const ConfiguredSource& source, const SourceSnapshot& snapshot) {
+    std::set<std::string> unseen;
+    for (const auto& skill : snapshot.skills) {
+      if (snapshot.faults.contains(skill->name()) && (skill->is_hidden() || IsDenied(*skill)))
+        unseen.insert(skill->name());
+    }
+    for (const auto& [name, fault] : snapshot.faults) {
+      result_.DiagnosticsOf(!source.Admits(name) || unseen.contains(name)).push_back(fault);
+    }
   }
 
   void Add(CatalogEntry entry) {

@@ -25,6 +25,10 @@ struct CatalogEntry {
 };
 
 struct Resolution {
+  Diagnostics& DiagnosticsOf(bool is_unseen) {
+    return is_unseen ? private_diagnostics : shared_diagnostics;
+  }
+
   std::vector<const ConfiguredSource*> sources;
   std::vector<CatalogEntry> entries;  // One for each name.
   Diagnostics shared_diagnostics;

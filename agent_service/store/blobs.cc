@@ -1,5 +1,6 @@
 #include "agent_service/store/blobs.h"
 
+#include <map>
 #include <set>
 #include <utility>
 
@@ -13,7 +14,7 @@ namespace {
 using storage::v1::SizeRecord;
 
 // One total would have all of a tenant's writers wait for each other. A lock for each blob would
-// outgrow PostgreSQL's table of locks. So a shard's total is also the lock of its blobs.
+// outgrow PostgreSQL's table of locks. So both are by shard.
 std::string ShardKey(std::string_view tenant, std::string_view what, std::string_view digest) {
   const int shard = std::stoi(std::string(digest.substr(digest.size() - 2)), nullptr, 16) % 64;
   return Key({tenant, "usage", what, std::to_string(shard)});
@@ -32,13 +33,15 @@ std::string HeldKey(const std::string& holds_key) {
   return HeldPrefix(parts[0], parts[6]) + Key({parts[2], parts[3], parts[4], parts[5]});
 }
 
-Status LockShards(Transaction& transaction, const std::vector<std::string>& holds_keys) {
+// While a shard's holders are locked, even if the lock is shared, none of its blobs can go.
+Status LockHolders(Transaction& transaction, const std::vector<std::string>& holds_keys,
+                   Status (Transaction::*lock)(const std::string&) = &Transaction::Lock) {
   std::set<std::string> shards;
   for (const std::string& key : holds_keys) {
     const std::vector<std::string> parts = PartsOfKey(key);
-    shards.insert(ShardKey(parts.front(), "blobs", parts.back()));
+    shards.insert(ShardKey(parts.front(), "holders", parts.back()));
   }
-  for (const std::string& shard : shards) RETURN_IF_ERROR(transaction.Lock(shard));
+  for (const std::string& shard : shards) RETURN_IF_ERROR((transaction.*lock)(shard));
   return OkStatus();
 }
 
@@ -57,6 +60,21 @@ Status AddHolder(Transaction& transaction, const Holding& holding) {
   const std::string key = HoldsKey(holding);
   RETURN_IF_ERROR(PutSize(transaction, key, holding.size));
   return transaction.Put(HeldKey(key), "");
+}
+
+// For a blob that had no holder before its shard's total was locked.
+Status PutIfStillNew(Transaction& transaction, const Holding& holding, std::string_view content,
+                     uint64_t max_bytes) {
+  const VolumeKey& owner = holding.holder.volume;
+  ASSIGN_OR_RETURN(const bool exists, HasHolders(transaction, owner.tenant, holding.digest));
+  if (!exists) {
+    if (const bool is_tenants = owner.user.empty() && owner.mount.empty(); !is_tenants)
+      RETURN_IF_ERROR(CheckUsage(transaction, owner.tenant, content.size(), max_bytes));
+    RETURN_IF_ERROR(
+        AddToTotal(transaction, ShardKey(owner.tenant, "blobs", holding.digest), content.size()));
+    RETURN_IF_ERROR(transaction.Put(keys::Blob(owner.tenant, holding.digest), content));
+  }
+  return AddHolder(transaction, holding);
 }
 
 }  // namespace
@@ -85,18 +103,21 @@ Status PutBlobs(Transaction& transaction, const std::vector<HeldBlob>& blobs, ui
     new_keys.push_back(HoldsKey(holding));
     unheld.emplace_back(std::move(holding), content);
   }
-  RETURN_IF_ERROR(LockShards(transaction, new_keys));
+  // Every new thread comes to hold the same prompt and catalogue, so that must not take turns.
+  RETURN_IF_ERROR(LockHolders(transaction, new_keys, &Transaction::LockShared));
+  std::multimap<std::string, std::pair<Holding, std::string_view>> new_by_total;
   for (const auto& [holding, content] : unheld) {
-    const VolumeKey& owner = holding.holder.volume;
-    ASSIGN_OR_RETURN(const bool exists, HasHolders(transaction, owner.tenant, holding.digest));
-    if (!exists) {
-      if (const bool is_tenants = owner.user.empty() && owner.mount.empty(); !is_tenants)
-        RETURN_IF_ERROR(CheckUsage(transaction, owner.tenant, content.size(), max_bytes));
-      RETURN_IF_ERROR(
-          AddToTotal(transaction, ShardKey(owner.tenant, "blobs", holding.digest), content.size()));
-      RETURN_IF_ERROR(transaction.Put(keys::Blob(owner.tenant, holding.digest), content));
+    const std::string& tenant = holding.holder.volume.tenant;
+    ASSIGN_OR_RETURN(const bool exists, HasHolders(transaction, tenant, holding.digest));
+    if (exists) {
+      RETURN_IF_ERROR(AddHolder(transaction, holding));
+    } else {
+      new_by_total.emplace(ShardKey(tenant, "blobs", holding.digest), std::pair(holding, content));
     }
-    RETURN_IF_ERROR(AddHolder(transaction, holding));
+  }
+  for (const auto& [total, blob] : new_by_total) {
+    RETURN_IF_ERROR(transaction.Lock(total));
+    RETURN_IF_ERROR(PutIfStillNew(transaction, blob.first, blob.second, max_bytes));
   }
   return OkStatus();
 }
@@ -107,7 +128,7 @@ Status HoldBlobs(Transaction& transaction, std::vector<Holding> holdings) {
     ASSIGN_OR_RETURN(const bool is_held, IsHeld(transaction, holding));
     if (!is_held) new_keys.push_back(HoldsKey(holdings.emplace_back(std::move(holding))));
   }
-  RETURN_IF_ERROR(LockShards(transaction, new_keys));
+  RETURN_IF_ERROR(LockHolders(transaction, new_keys));
   for (const Holding& holding : holdings) {
     ASSIGN_OR_RETURN(const bool exists,
                      HasHolders(transaction, holding.holder.volume.tenant, holding.digest));
@@ -118,7 +139,7 @@ Status HoldBlobs(Transaction& transaction, std::vector<Holding> holdings) {
 }
 
 Status ReleaseBlobs(Transaction& transaction, const std::vector<std::string>& keys) {
-  RETURN_IF_ERROR(LockShards(transaction, keys));
+  RETURN_IF_ERROR(LockHolders(transaction, keys));
   for (const std::string& key : keys) {
     const std::vector<std::string> parts = PartsOfKey(key);
     const std::string& tenant = parts.front();

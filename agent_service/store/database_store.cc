@@ -146,7 +146,8 @@ class DatabaseStore final : public Store {
         return FailedPrecondition("this run no longer holds the thread {}", Quote(key.id));
       RETURN_IF_ERROR(
           stored::WriteFiles(transaction, appendix.writes, {key.user, lease.run_id}).status());
-      RETURN_IF_ERROR(stored::PutBlobs(transaction, appendix.blobs, MaxBytesOf(key.tenant)));
+      // They are as much a part of the log as the events, so no limit stops a run over them.
+      RETURN_IF_ERROR(stored::PutBlobs(transaction, appendix.blobs, 0));
       for (v1::Event& event : appendix.events) RETURN_IF_ERROR(thread.Append(event));
       return thread.Save();
     };

@@ -26,7 +26,7 @@
 //   "", "scrub", a random ID                    nothing: something was deleted
 //
 // A transaction takes its locks in this order: a request, a tenant's runs, a thread, unread ranges,
-// the owners of volumes, a tenant's usage, shards of blobs, a shard of logs.
+// the owners of volumes, a tenant's usage, shards of holders, shards of blobs, a shard of logs.
 #pragma once
 
 #include <string>

@@ -79,6 +79,9 @@ class Transaction : public DatabaseReader {
   // locks in one fixed order.
   virtual Status Lock(const std::string& key) = 0;
 
+  // As Lock, but those who take it this way do not shut each other out. Do not Lock it afterwards.
+  virtual Status LockShared(const std::string& key) = 0;
+
   virtual Status Put(const std::string& key, std::string_view value) = 0;
   virtual Status Delete(const std::string& key) = 0;
 

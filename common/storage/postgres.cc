@@ -34,6 +34,8 @@ constexpr const char* kBegin = "BEGIN ISOLATION LEVEL READ COMMITTED";
 constexpr const char* kBeginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 constexpr const char* kLock =
     "SELECT pg_advisory_xact_lock(hashtextextended(encode($1, 'hex'), 0))";
+constexpr const char* kLockShared =
+    "SELECT pg_advisory_xact_lock_shared(hashtextextended(encode($1, 'hex'), 0))";
 constexpr const char* kGet = "SELECT value FROM deft_records WHERE key = $1";
 constexpr const char* kPut =
     "INSERT INTO deft_records VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = $2";
@@ -100,6 +102,10 @@ class PostgresTransaction final : public Reads<Transaction> {
   explicit PostgresTransaction(PostgresConnection& connection) : connection_(connection) {}
 
   Status Lock(const std::string& key) override { return connection_.Send(kLock, {key}); }
+
+  Status LockShared(const std::string& key) override {
+    return connection_.Send(kLockShared, {key});
+  }
 
   Status Put(const std::string& key, std::string_view value) override {
     return connection_.Send(kPut, {key, value});

@@ -111,9 +111,8 @@ class RocksTransaction final : public Reads<Transaction, rocksdb::Transaction> {
   // Whether a lock could not be had in time.
   bool was_blocked() const { return was_blocked_; }
 
-  Status Lock(const std::string& key) override {
-    return Note(source().GetForUpdate({}, key, static_cast<std::string*>(nullptr)));
-  }
+  Status Lock(const std::string& key) override { return Take(key, /*exclusive=*/true); }
+  Status LockShared(const std::string& key) override { return Take(key, /*exclusive=*/false); }
 
   Status Put(const std::string& key, std::string_view value) override {
     return Note(source().Put(key, value));
@@ -128,6 +127,10 @@ class RocksTransaction final : public Reads<Transaction, rocksdb::Transaction> {
   }
 
  private:
+  Status Take(const std::string& key, bool exclusive) {
+    return Note(source().GetForUpdate({}, key, static_cast<std::string*>(nullptr), exclusive));
+  }
+
   Status Note(const rocksdb::Status& status) {
     was_blocked_ = was_blocked_ || status.IsTimedOut();
     return Convert(status);

@@ -130,6 +130,22 @@ TEST_P(DatabaseTest, AGroupLeavesOutWholeAChangeThatWouldWaitForALock) {
   EXPECT_EQ(database_->Get("free")->has_value(), GetParam() == "Rocks");
 }
 
+TEST_P(DatabaseTest, ASharedLockShutsOutOnlyThoseWhoWouldNotShareIt) {
+  const Database::Change share = [](Transaction& transaction) -> Status {
+    RETURN_IF_ERROR(transaction.LockShared("held"));
+    return transaction.Put("shared", "");
+  };
+  const Database::Change take = [](Transaction& transaction) { return transaction.Lock("held"); };
+  const Database::Change hold = [&](Transaction& holder) -> Status {
+    RETURN_IF_ERROR(holder.LockShared("held"));
+    RETURN_IF_ERROR(holder.Get("held").status());  // PostgreSQL has the lock once it answers.
+    EXPECT_FALSE(database_->CommitTogether({&take}).at(0).has_value());
+    return database_->Commit(share);
+  };
+  ASSERT_THAT(database_->Commit(hold), IsOk());
+  EXPECT_TRUE(database_->Get("shared")->has_value());
+}
+
 TEST_P(DatabaseTest, AScanStaysWithinItsTenantWhereverItIsToldToStart) {
   for (const std::string_view tenant : {"acm", "acme", "acme2"}) {
     for (const std::string_view name : {"a", "账"}) {

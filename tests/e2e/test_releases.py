@@ -200,6 +200,21 @@ def test_a_thread_that_keeps_its_skills_hears_of_a_deprecation(stack, ada):
         assert ada.run(thread_id="t").diagnostics == expected
 
 
+def test_deprecations_name_no_hidden_skill_and_leave_a_kept_prompt_as_it_is(stack, ada, model):
+    sources = [{"source": "registry:team", "exclude": ["left-out"]}, "registry:empty"]
+    stack.configure_agent(skills=sources, skill_refresh="per_thread")
+    hidden = "disable-model-invocation: true\n"
+    for name, frontmatter in (("pdf", ""), ("left-out", ""), ("unseen", hidden)):
+        ada.publish(skill_files(name, frontmatter=frontmatter), version="1.0.0")
+        ada.registry_call("DeprecateSkill", id=version_id(name, "1.0.0"), message="Old")
+    first = ada.run(thread_id="t")
+    prompt = model.system_prompt
+    assert first.diagnostics.count("deprecated") == 2
+    assert [name for name in ("pdf", "left-out", "unseen") if f"team/{name}" in prompt] == ["pdf"]
+    assert ada.run(thread_id="t").one("skills_loaded") == first.one("skills_loaded")
+    assert model.system_prompt == prompt
+
+
 def test_a_forgotten_version_does_not_stand_for_all_or_for_none(ada):
     ada.publish(skill_files("pdf"))
     for method, fields in (

@@ -34,6 +34,30 @@ def test_include_and_exclude_choose_by_name_and_the_model_never_hears_of_the_res
     assert not {"payroll", "pdf-old"} & set(text_of(model.last).replace('"', " ").split())
 
 
+def test_the_model_hears_of_no_fault_in_a_skill_that_it_is_not_to_know(stack, ada, model, tmp_path):
+    sources = [{"source": "registry:team"}, own(f"dir:{tmp_path}/skills"), own("/workspace/skills")]
+    stack.configure_agent(skills=[source | {"exclude": ["*-old"]} for source in sources])
+    hidden = "disable-model-invocation: true\n"
+    too_new = "metadata:\n  requires-deft: '>=99'\n"
+    for name, frontmatter in (("pdf-new", ""), ("pdf-old", ""), ("unseen", hidden)):
+        ada.publish(skill_files(name, frontmatter=frontmatter), version="1.0.0")
+        ada.publish(skill_files(name, frontmatter=frontmatter + too_new), version="2.0.0")
+    broken, files = {"SKILL.md": b"No frontmatter."}, []
+    for age in ("new", "old"):
+        write_skill(tmp_path / f"skills/disk-{age}", broken)
+        files += sent(f"skills/own-{age}", broken)
+    run = ada.run(files=files)
+
+    told_the_caller = str(run.one("skills_loaded").diagnostics)
+    shared, private = (
+        ["pdf-new", "disk-new", "own-new"],
+        ["pdf-old", "disk-old", "own-old", "unseen"],
+    )
+    assert [name for name in shared + private if name in model.system_prompt] == shared
+    assert model.system_prompt.count("is passed over") == 1
+    assert [name for name in shared + private if name not in told_the_caller] == []
+
+
 def test_the_token_chooses_the_list_even_in_a_thread_that_keeps_its_skills(stack, ada, model):
     stack.configure_agent(
         skills=["registry:team", {"source": "registry:hr", "roles": ["hr", "boss"]}],

@@ -13,10 +13,10 @@ import grpc
 import pytest
 
 from tests.support import protos
-from tests.support.clients import Run, decide, fails, read_until, skill_files
+from tests.support.clients import Run, decide, fails, read_until, skill_files, version_id
 from tests.support.following import persist
 from tests.support.jails import paths_in
-from tests.support.scripted_model import call, held_at
+from tests.support.scripted_model import call, held_at, say
 from tests.support.stack import wait_until
 
 MIB = 1 << 20
@@ -81,6 +81,41 @@ def test_a_tenants_storage_is_limited_and_deleting_frees_it(stack, ada):
     for thread_id in thread_ids(ada):
         ada.ask("DeleteThread", thread_id=thread_id)
     assert ada.put("all", os.urandom(2 * MIB - 10_000)).size
+
+
+@pytest.mark.each_store
+def test_content_that_threads_share_as_they_come_and_go_is_kept_and_counted_once(stack, ada):
+    stack.configure(tenants={"*": {"max_storage_bytes": "2MiB"}})
+    stack.start("agent")
+    same = os.urandom(100_000)
+
+    def come_and_go(number):
+        name = f"t{number}"
+        ada.put("same", same, name)
+        assert ada.run(thread_id=name).code == "OK"
+        assert ada.get("same", name) == same
+        ada.ask("DeleteThread", thread_id=name)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(come_and_go, range(60)))
+    assert ada.put("all", os.urandom(2 * MIB - 10_000)).size
+    with fails("RESOURCE_EXHAUSTED", "(max_storage_bytes)"):
+        ada.put("more", os.urandom(10_001))
+
+
+def test_a_run_goes_on_without_a_revoked_skill_though_storage_is_full(stack, ada, model):
+    stack.configure(tenants={"*": {"max_storage_bytes": "1MiB"}})
+    ada.publish(skill_files("pdf"), version="1.0.0")
+    model.otherwise = lambda request: (
+        say("Gone.") if "It leaks" in str(request) else call("execute", command="sleep 0.2")
+    )
+    stream = ada.start_run()
+    wait_until(lambda: model.received)
+    for power in reversed(range(20)):
+        with contextlib.suppress(grpc.RpcError):
+            ada.put(str(power), os.urandom(1 << power), "filler")
+    ada.registry_call("RevokeSkill", id=version_id("pdf", "1.0.0"), reason="It leaks")
+    assert Run.read(stream).answer == "Gone."
 
 
 @pytest.mark.each_store

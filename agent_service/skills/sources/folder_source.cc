@@ -18,20 +18,18 @@ class FolderSource final : public SkillSource {
  private:
   StatusOr<std::shared_ptr<const SourceSnapshot>> Read(Run& run) const {
     auto snapshot = std::make_shared<SourceSnapshot>();
-    Diagnostics& diagnostics = snapshot->diagnostics;
     const StatusOr<FoundSkills> found = FindSkills(folder_);
     if (!found.ok()) {
-      diagnostics.push_back(Warning(
+      snapshot->diagnostics.push_back(Warning(
           "dir:" + folder_.string(),
           {"empty-source", 0, MessageOf(found.status()), "Check the path in the configuration"}));
       return snapshot;
     }
-    diagnostics = found->diagnostics;
+    snapshot->diagnostics = found->diagnostics;
     for (const fs::path& folder : found->folders) {
       auto [reading, bundle] = ReadSkillFolder(folder, Reading::kLenient);
       if (!reading.ok() || !bundle) {
-        diagnostics.insert(diagnostics.end(), reading.diagnostics.begin(),
-                           reading.diagnostics.end());
+        snapshot->AddFaults(reading, folder.filename().string());
         continue;
       }
       ASSIGN_OR_RETURN(snapshot->skills.emplace_back(),

@@ -76,7 +76,8 @@ class Search {
     const StatusOr<Manifest> manifest = PackOwnSkill(files_, folder);
     RETURN_IF_ERROR(FaultOfStore(manifest.status()));
     if (!manifest.ok()) {
-      snapshot_.diagnostics.push_back(Error(folder.path(), Unpackable(manifest.status())));
+      snapshot_.AddFaults(NameOf(folder.path()),
+                          {Error(folder.path(), Unpackable(manifest.status()))});
       return OkStatus();
     }
     const v1::FileEntry& instructions = *manifest->instructions();
@@ -85,8 +86,7 @@ class Search {
         ReadFrontmatter(text, Reading::kLenient, JoinPath(folder.path(), instructions.path()),
                         NameOf(folder.path()));
     if (!reading.ok()) {
-      snapshot_.diagnostics.insert(snapshot_.diagnostics.end(), reading.diagnostics.begin(),
-                                   reading.diagnostics.end());
+      snapshot_.AddFaults(reading, NameOf(folder.path()));
       return OkStatus();
     }
     // The thread may load this catalogue again after the file has been purged.

@@ -81,8 +81,7 @@ class RegistrySource final : public SkillSource {
     auto whole = std::make_shared<SourceSnapshot>();
     for (const SnapshotPtr& part : parts) {
       whole->skills.insert(whole->skills.end(), part->skills.begin(), part->skills.end());
-      whole->diagnostics.insert(whole->diagnostics.end(), part->diagnostics.begin(),
-                                part->diagnostics.end());
+      whole->faults.insert(part->faults.begin(), part->faults.end());
     }
     whole->known_identity = whole->Identity();
     co_return whole;
@@ -118,23 +117,24 @@ class RegistrySource final : public SkillSource {
   Task<StatusOr<SnapshotPtr>> LoadOne(Run& run, const VerifiedIndex& index,
                                       const v1::IndexedSkill& skill, bool& all_verified) const {
     auto snapshot = std::make_shared<SourceSnapshot>();
-    Diagnostics& remarks = snapshot->diagnostics;
+    Diagnostics remarks;
     const v1::IndexedVersion* version = Choose(skill, remarks);
+    snapshot->AddFaults(skill.name(), remarks);
     if (version == nullptr) co_return snapshot;
-    NoteDeprecation(index, skill.name(), *version, remarks);
     const StatusOr<SnapshotPtr> fetched =
         co_await registry_.Fetch(run, index, skill.name(), *version);
     const Status& status = fetched.status();
     if (absl::IsPermissionDenied(status) || absl::IsDataLoss(status) || absl::IsNotFound(status)) {
       all_verified = false;
-      remarks.push_back(
+      snapshot->faults.emplace(
+          skill.name(),
           Error(Label(skill.name()), {"not-verified", 0, MessageOf(status),
                                       "Check the registry's store, and the keys in `trust`"}));
       co_return snapshot;
     }
     CO_RETURN_IF_ERROR(status);
     snapshot->skills = (*fetched)->skills;
-    remarks.insert(remarks.end(), (*fetched)->diagnostics.begin(), (*fetched)->diagnostics.end());
+    snapshot->faults.insert((*fetched)->faults.begin(), (*fetched)->faults.end());
     co_return snapshot;
   }
 
@@ -151,16 +151,6 @@ std::unique_ptr<const SkillSource> MakeRegistrySource(SkillReference reference,
                                                       RegistryView& registry, Platform platform) {
   return std::make_unique<const RegistrySource>(std::move(reference), registry,
                                                 std::move(platform));
-}
-
-void NoteDeprecation(const VerifiedIndex& index, const std::string& name,
-                     const v1::IndexedVersion& version, Diagnostics& diagnostics) {
-  if (version.deprecation().empty()) return;
-  diagnostics.push_back(Warning(
-      "registry:" + JoinPath(index.statement().namespace_(), name),
-      {kDeprecated, 0,
-       fmt::format("its version {} is deprecated: {}", version.version(), version.deprecation()),
-       "Move off it"}));
 }
 
 }  // namespace deft::agent

@@ -12,10 +12,4 @@ namespace deft::agent {
 std::unique_ptr<const SkillSource> MakeRegistrySource(SkillReference reference,
                                                       RegistryView& registry, Platform platform);
 
-inline constexpr std::string_view kDeprecated = "deprecated";
-
-// Adds a warning of that code, if the version is deprecated.
-void NoteDeprecation(const VerifiedIndex& index, const std::string& name,
-                     const v1::IndexedVersion& version, Diagnostics& diagnostics);
-
 }  // namespace deft::agent

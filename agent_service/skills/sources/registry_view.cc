@@ -27,6 +27,14 @@ std::string KeyOf(std::string_view tenant, std::string_view namespace_name) {
   return fmt::format("{}\n{}", tenant, namespace_name);
 }
 
+v1::Diagnostic Deprecation(const VerifiedIndex& index, const std::string& name,
+                           const v1::IndexedVersion& version) {
+  const std::string cause =
+      fmt::format("its version {} is deprecated: {}", version.version(), version.deprecation());
+  return Warning(fmt::format("registry:{}/{}", index.statement().namespace_(), name),
+                 {kDeprecated, 0, cause, "Move off it"});
+}
+
 }  // namespace
 
 IndexWatch::IndexPtr RegistryView::Known(std::string_view tenant, std::string_view namespace_name) {
@@ -49,7 +57,9 @@ Task<StatusOr<IndexWatch::IndexPtr>> RegistryView::Ask(Run& run, const std::stri
     const uint64_t ticket = ++tickets_;
     const CallOptions options = tokens_.For(run, kRegistryName);
     Asked index = co_await client_.GetIndex(options, run.caller().tenant, namespace_name, known);
-    if (index.ok() || IsOutage(index.status())) answers_.Put(key, {ticket, index});
+    if (index.ok()) answers_.Put(key, {ticket, index});
+    // Those who waited out this timeout need not wait out another.
+    if (IsOutage(index.status())) answers_.Put(key, {++tickets_, index});
     co_return index;
   };
   co_return co_await asking_.Get(key, find, ask, run.stop());
@@ -104,8 +114,8 @@ Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
     const v1::IndexedVersion& version) {
   const std::string label =
       fmt::format("{}/{}@{}", index.statement().namespace_(), name, version.version());
-  const std::string key = fmt::format("{}\n{}\n{} {}", run.caller().tenant, label, version.digest(),
-                                      version.revision());
+  const std::string key = fmt::format("{}\n{}\n{} {} {}", run.caller().tenant, label,
+                                      version.digest(), version.revision(), version.deprecation());
   if (auto kept = versions_.Find(key)) co_return *std::move(kept);
 
   const CallOptions options = tokens_.For(run, kRegistryName);
@@ -119,13 +129,15 @@ Task<StatusOr<std::shared_ptr<const SourceSnapshot>>> RegistryView::Fetch(
   if (reading.ok() && reading.frontmatter.name() != name) {
     co_return PermissionDenied("it was released under a name that is not its own");
   }
+  if (!version.deprecation().empty())
+    reading.diagnostics.push_back(Deprecation(index, name, version));
   auto snapshot = std::make_shared<SourceSnapshot>();
   if (reading.ok()) {
     CO_ASSIGN_OR_RETURN(snapshot->skills.emplace_back(), co_await run.bulk().Run([&] {
       return Skill::FromRelease(verified, std::move(reading), run.files());
     }));
   } else {
-    snapshot->diagnostics = std::move(reading.diagnostics);
+    snapshot->AddFaults(name, reading.diagnostics);
   }
   versions_.Put(key, snapshot);
   co_return snapshot;

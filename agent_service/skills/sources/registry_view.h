@@ -14,6 +14,9 @@
 
 namespace deft::agent {
 
+// The code of the warning that a skill has if its version is deprecated.
+inline constexpr std::string_view kDeprecated = "deprecated";
+
 // The registry as this agent has verified it, for all runs to share. Thread-safe.
 class RegistryView {
  public:
@@ -50,7 +53,7 @@ class RegistryView {
  private:
   // What the registry said, or that it could not be reached.
   struct Answer {
-    uint64_t ticket;  // Taken before it was asked.
+    uint64_t ticket;  // Taken before it was asked, or for an outage, once that was known.
     StatusOr<IndexWatch::IndexPtr> index;
   };
 

@@ -101,8 +101,18 @@ std::string SourceSnapshot::Identity() const {
         skill->own_folder));
     for (const v1::Diagnostic& warning : skill->warnings) hasher.Add(FormatDiagnostic(warning));
   }
+  for (const auto& [name, fault] : faults) hasher.Add(name + FormatDiagnostic(fault));
   for (const v1::Diagnostic& diagnostic : diagnostics) hasher.Add(FormatDiagnostic(diagnostic));
   return std::move(hasher).Finish().text();
+}
+
+void SourceSnapshot::AddFaults(std::string_view name, const Diagnostics& found) {
+  for (const v1::Diagnostic& fault : found) faults.emplace(name, fault);
+}
+
+void SourceSnapshot::AddFaults(const SkillReading& reading, std::string_view folder_name) {
+  const std::string_view name = reading.frontmatter.name();
+  AddFaults(name.empty() ? folder_name : name, reading.diagnostics);
 }
 
 }  // namespace deft::agent

@@ -1,6 +1,7 @@
 // Where a run's skills come from.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -58,13 +59,20 @@ struct Skill {
   std::string own_folder;  // If it is among the agent's own files, and so not under /skills.
 };
 
-// What a source holds at one moment. A skill that is invalid is only in the diagnostics.
+// What a source holds at one moment. A skill that is invalid is only among the faults.
 struct SourceSnapshot {
   // Equal for snapshots that hold the same.
   std::string Identity() const;
 
+  void AddFaults(std::string_view name, const Diagnostics& found);
+
+  // Those of a reading that is not ok(). If it gave no name, the skill goes by its folder's.
+  void AddFaults(const SkillReading& reading, std::string_view folder_name);
+
   std::vector<std::shared_ptr<const Skill>> skills;
-  Diagnostics diagnostics;
+  // Why the skill of a name, or a better version of it, did not load.
+  std::multimap<std::string, v1::Diagnostic> faults;
+  Diagnostics diagnostics;     // About the source as a whole.
   std::string known_identity;  // Optional. It spares working that out.
 };
 
