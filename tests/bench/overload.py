@@ -7,7 +7,7 @@ from tests.bench.compare.contenders import Deft
 from tests.bench.compare.meters import ANSWER, Model, load, peak_mib
 from tests.support import protos
 
-MAX_RUNS, AT_ONCE, CALLS = 500, 2_000, 20_000
+MAX_RUNS, AT_ONCE, CALLS, ROUNDS = 500, 2_000, 20_000, 20
 
 
 def main():
@@ -16,7 +16,7 @@ def main():
         agent = [deft.stack.processes["agent"].pid]
         model.follow(delay_ms=2000)
         request = protos.agent.RunRequest(message="Go on.")
-        for _ in range(3):
+        for _ in range(ROUNDS):
             target = deft.stack.address("agent"), deft.user.token, "AgentService/Run"
             outcome = load(*target, [request], CALLS, AT_ONCE, expect=ANSWER)
             refusals = collections.Counter(outcome["failures"])

@@ -192,6 +192,7 @@ class Stack:
         if service not in self._channels:
             options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
             options += [(f"grpc.{which}_reconnect_backoff_ms", 200) for which in ("initial", "max")]
+            options += [("grpc.max_receive_message_length", 256 << 20)]
             self._channels[service] = grpc.insecure_channel(self.address(service), options)
         return self._channels[service]
 
