@@ -21,7 +21,7 @@ def free_port():
 
 class Postgres:
     def __init__(self, folder, disk=None):
-        """With a SmallDisk, its data is there."""
+        """With a SmallDisk, its data is there. Otherwise it has the default settings."""
         self.folder = disk.folder / "postgres" if disk else folder / "postgres"
         self._launcher = [*disk.enter, *NOT_ROOT] if disk else NOT_ROOT
         self.port = free_port()
@@ -29,8 +29,12 @@ class Postgres:
         self._log = folder / "postgres.log"
         self._numbers = itertools.count(1)
         options = ["--auth=trust", "--username=deft", "--no-sync", "--encoding=UTF8", "--locale=C"]
+        self._settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        if disk:
+            options.append("--wal-segsize=1")
+            self._settings += ["-c", "max_wal_size=32MB", "-c", "min_wal_size=2MB"]
         subprocess.run(
-            [*self._launcher, "initdb", "--wal-segsize=1", *options, self.folder],
+            [*self._launcher, "initdb", *options, self.folder],
             check=True,
             stdout=subprocess.DEVNULL,
         )
@@ -57,11 +61,9 @@ class Postgres:
         return self.url(name)
 
     def start(self):
-        settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-c", "shared_buffers=32MB"]
-        settings += ["-c", "max_wal_size=32MB", "-c", "min_wal_size=2MB"]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self._launcher, "postgres", "-D", self.folder, *settings], stderr=log
+                [*self._launcher, "postgres", "-D", self.folder, *self._settings], stderr=log
             )
         wait_until(self._answers)
 
