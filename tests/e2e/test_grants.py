@@ -11,6 +11,7 @@ from tests.support.clients import Run, fails
 from tests.support.jails import Listener, mounted, needy_skill, receipt_of
 from tests.support.scripted_model import call
 from tests.support.stack import wait_until
+from tests.support.stored_bytes import held_in
 
 SECRET = "s3cret/Value+0123456789"
 
@@ -225,7 +226,7 @@ def test_a_secret_never_reaches_the_store_the_logs_or_the_model(stack, ada, mode
     exported = ada.deft("trace", "t", "--json").stdout.encode()
     assert b"CRM_TOKEN" in exported
     stack.close()
-    stored = [path.read_bytes() for path in stack.folder.rglob("*") if path.is_file()]
+    stored = [held_in(path) for path in stack.folder.rglob("*") if path.is_file()]
     assert any(b"[secret CRM_TOKEN]" in data for data in stored)
     for data in [*stored, exported, *(received.body for received in model.received)]:
         assert SECRET.encode() not in data

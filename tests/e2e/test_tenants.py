@@ -3,11 +3,8 @@
 import contextlib
 import os
 import queue
-import re
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import pytest
@@ -18,6 +15,7 @@ from tests.support.following import persist
 from tests.support.jails import paths_in
 from tests.support.scripted_model import call, held_at, say
 from tests.support.stack import wait_until
+from tests.support.stored_bytes import held_by_agent, held_in
 
 MIB = 1 << 20
 
@@ -184,27 +182,6 @@ def test_the_registry_bounds_its_uploads_too(stack, ada):
     assert ada.publish(skill_files("small", data=bytes(MIB))).created
 
 
-def stored_bytes(stack):
-    """RocksDB's files, or PostgreSQL's rows."""
-    settings = stack.config["agent_service"]
-    if "postgres" in settings:
-        dump = ["psql", "-Atc", "SELECT encode(value, 'escape') FROM deft_records"]
-        return subprocess.check_output([*dump, settings["postgres"]["url"]])
-    return b"".join(read_if_there(path) for path in (stack.folder / "agent-data").iterdir())
-
-
-def read_if_there(path):
-    """A table of RocksDB's is uncompressed first."""
-    if str(path).endswith(".sst"):
-        dump = ["sst_dump", f"--file={path}", "--command=scan", "--output_hex"]
-        rows = subprocess.run(dump, capture_output=True, text=True).stdout
-        return bytes.fromhex("".join(re.findall(r"=> ([0-9A-F]*)", rows)))
-    try:
-        return Path(path).read_bytes()
-    except (FileNotFoundError, IsADirectoryError):
-        return b""
-
-
 def leave_traces(user, model):
     """Puts a marker in each place where a user's words can end up."""
     marks = {name: os.urandom(24).hex() for name in ("said", "sent", "big", "made", "old", "skill")}
@@ -231,7 +208,7 @@ def test_deleted_data_leaves_the_store_and_the_sandbox_and_others_stays(stack, a
     ada.put("copy", marks["sent"])
 
     def left():
-        stored = stored_bytes(stack)
+        stored = held_by_agent(stack)
         return {name for name, mark in marks.items() if mark in stored}
 
     assert left() == set(marks)
@@ -242,7 +219,7 @@ def test_deleted_data_leaves_the_store_and_the_sandbox_and_others_stays(stack, a
     assert "and 0 threads" in ada.deft("admin", "delete-user", "bob").stdout
     wait_until(lambda: left() == {"sent"})
     assert ada.get("copy") == marks["sent"]
-    wait_until(lambda: not any(marks["sent"] in read_if_there(path) for path in paths_in(cache)))
+    wait_until(lambda: not any(marks["sent"] in held_in(path) for path in paths_in(cache)))
 
 
 @pytest.mark.each_store
