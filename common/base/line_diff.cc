@@ -2,12 +2,49 @@
 
 #include <algorithm>
 #include <dtl/dtl.hpp>
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
 
 namespace deft {
 namespace {
 
 // A comparison can take time in the square of this.
 constexpr size_t kMaxLinesCompared = 4'000;
+
+struct Candidates {
+  Lines lines;
+  std::vector<size_t> places;
+};
+
+// Only a line that both sides have can match. Without the rest, most comparisons take linear time.
+Candidates CandidatesIn(const Lines& side, const Lines& other_side) {
+  const absl::flat_hash_set<std::string_view> others(other_side.begin(), other_side.end());
+  Candidates candidates;
+  for (size_t place = 0; place < side.size(); ++place) {
+    if (!others.contains(side[place])) continue;
+    candidates.lines.push_back(side[place]);
+    candidates.places.push_back(place);
+  }
+  return candidates;
+}
+
+// The old and the new place of each line that stays, in order.
+std::vector<std::pair<size_t, size_t>> KeptPlaces(const Lines& before, const Lines& after) {
+  const Candidates from = CandidatesIn(before, after);
+  const Candidates to = CandidatesIn(after, before);
+  dtl::Diff<std::string_view> diff(from.lines, to.lines);
+  diff.compose();
+  std::vector<std::pair<size_t, size_t>> kept;
+  auto old_place = from.places.begin();
+  auto new_place = to.places.begin();
+  for (const auto& [line, step] : diff.getSes().getSequence()) {
+    if (step.type == dtl::SES_COMMON) kept.emplace_back(*old_place, *new_place);
+    if (step.type != dtl::SES_ADD) ++old_place;
+    if (step.type != dtl::SES_DELETE) ++new_place;
+  }
+  return kept;
+}
 
 }  // namespace
 
@@ -17,23 +54,23 @@ LineDiff DiffLines(const Lines& old_lines, const Lines& new_lines) {
                                               new_lines.rbegin(), std::reverse_iterator(new_from));
   const Lines before(old_from, old_to.base());
   const Lines after(new_from, new_to.base());
-  size_t at = old_from - old_lines.begin();
+  const size_t at = old_from - old_lines.begin();
   if (before.empty() && after.empty()) return {};
   const bool is_plain = before.empty() || after.empty();
   if (is_plain || std::max(before.size(), after.size()) > kMaxLinesCompared)
     return {{{at, at + before.size(), after}}, is_plain};
 
-  dtl::Diff<std::string_view> diff(before, after);
-  diff.compose();
+  auto kept = KeptPlaces(before, after);
+  kept.emplace_back(before.size(), after.size());
   std::vector<Hunk> hunks;
-  for (const auto& [line, step] : diff.getSes().getSequence()) {
-    if (step.type != dtl::SES_COMMON && (hunks.empty() || hunks.back().end != at))
-      hunks.push_back({at, at});
-    if (step.type == dtl::SES_ADD) {
-      hunks.back().lines.push_back(line);
-    } else if (++at; step.type == dtl::SES_DELETE) {
-      hunks.back().end = at;
-    }
+  size_t old_begin = 0;
+  size_t new_begin = 0;
+  for (const auto& [old_end, new_end] : kept) {
+    Lines added(after.begin() + new_begin, after.begin() + new_end);
+    if (old_begin < old_end || !added.empty())
+      hunks.push_back({at + old_begin, at + old_end, std::move(added)});
+    old_begin = old_end + 1;
+    new_begin = new_end + 1;
   }
   return {hunks};
 }
