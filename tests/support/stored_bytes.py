@@ -15,11 +15,12 @@ def held_by_agent(stack):
 
 
 def held_in(path):
-    """A table of RocksDB's is uncompressed first. A folder, or a file that has gone, is empty."""
+    """A table of RocksDB's is its keys and values. A folder, or a file that has gone, is empty."""
     if str(path).endswith(".sst"):
         dump = ["sst_dump", f"--file={path}", "--command=scan", "--output_hex"]
         rows = subprocess.run(dump, capture_output=True, text=True).stdout
-        return bytes.fromhex("".join(re.findall(r"=> ([0-9A-F]*)", rows)))
+        pairs = re.findall(r"'([0-9A-F]*)' seq:.* => ([0-9A-F]*)", rows)
+        return bytes.fromhex("".join(key + value for key, value in pairs))
     try:
         return Path(path).read_bytes()
     except (FileNotFoundError, IsADirectoryError):
